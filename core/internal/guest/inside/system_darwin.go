@@ -1,0 +1,20 @@
+package inside
+
+import (
+	"os"
+	"sync"
+	"syscall"
+
+	"github.com/creack/pty"
+)
+
+// shield has nothing to do: Seatbelt refuses access to other tasks.
+func shield() error { return nil }
+
+// awaitChild returns with the mutex held.
+func awaitChild(mutex *sync.Mutex, status *syscall.WaitStatus) (int, error) {
+	defer mutex.Lock()
+	return syscall.Wait4(-1, status, syscall.WUNTRACED, nil)
+}
+
+func openPty() (master, slave *os.File, err error) { return pty.Open() }

@@ -1,0 +1,58 @@
+package resolve
+
+import (
+	"strings"
+
+	"github.com/cordon/cordon/core/config"
+	"github.com/cordon/cordon/sdk/policy"
+)
+
+// Mode is the kind of rule that an entry was written as.
+type Mode string
+
+// The modes. Each is named after its config key where it has one.
+const (
+	Grant Mode = "grant"
+	// Own is a grant that may lie inside a Private directory.
+	Own Mode = "own"
+	// Deny and ReadOnly narrow a grant, and a deeper grant undoes them.
+	Deny     Mode = "deny"
+	ReadOnly Mode = "read_only"
+	// Private is a Deny that no grant undoes, and Locked such a ReadOnly.
+	Private Mode = "private"
+	Locked  Mode = "locked"
+)
+
+// Entry is one rule as it was written.
+type Entry struct {
+	// Item.Value is the path as written. For a built-in entry, holding the rule
+	// when the path is absent or replaced is a preference and not a need.
+	config.Item
+	Mode Mode
+	// Access is that of a Grant or an Own.
+	Access policy.Access
+	// Path is absolute, and after resolving also free of links.
+	Path string
+	Kind policy.Kind
+	// Make says that the directory is created at the start if it is absent.
+	Make bool
+
+	links []link
+}
+
+// Fixed is an entry that Cordon itself adds. What names it in messages.
+func Fixed(mode Mode, access policy.Access, path, what string) Entry {
+	item := config.Item{Value: path, Origin: config.Origin{File: what}, Builtin: true}
+	return Entry{Item: item, Mode: mode, Access: access, Path: path}
+}
+
+func (e Entry) opens() bool { return e.Mode == Grant || e.Mode == Own }
+
+func (e Entry) namesCwd() bool { return e.Value == "cwd" || strings.HasPrefix(e.Value, "cwd/") }
+
+// optional marks the grants of built-in policies, which yield where a person's
+// grant would be an error.
+func (e Entry) optional() bool { return e.Builtin && e.Mode == Grant && !e.namesCwd() }
+
+// chosen marks what a person opened.
+func (e Entry) chosen() bool { return e.opens() && (!e.Builtin || e.namesCwd()) }

@@ -1,0 +1,112 @@
+// Package rundir manages the files that exist only while a host runs: plugin
+// sockets and the sandboxes' temporary directories. They go when the host does,
+// even if it is killed.
+package rundir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/cordon/cordon/core/internal/rundir/janitor"
+)
+
+// Private makes dir if need be, and refuses one that others could enter or own.
+func Private(dir string) error {
+	info, err := os.Lstat(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = os.MkdirAll(dir, 0o700); err == nil {
+			info, err = os.Lstat(dir)
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid():
+		return fmt.Errorf("%s is not a directory of this account", dir)
+	case info.Mode().Perm() != 0o700:
+		return os.Chmod(dir, 0o700)
+	}
+	return nil
+}
+
+// Canary is a file that exists, that this account can open, and that no policy grants.
+func Canary(root string) (string, error) {
+	path := filepath.Join(root, "canary")
+	fd, err := syscall.Open(path, syscall.O_RDWR|syscall.O_CREAT|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0o600)
+	if err != nil {
+		return "", &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return path, syscall.Close(fd)
+}
+
+// Dir is one host's directory.
+type Dir struct {
+	Path string
+	// Lifeline holds the janitor back. Each launcher inherits it, so that nothing is
+	// removed before the host and all its sandboxes are gone.
+	Lifeline *os.File
+
+	janitor *exec.Cmd
+	lock    *os.File
+	sweep   *time.Timer
+}
+
+// Open makes a directory under root. Executable is a binary that has the janitor.
+func Open(root, executable string) (_ *Dir, err error) {
+	if err := Private(root); err != nil {
+		return nil, err
+	}
+	d := &Dir{}
+	if d.Path, err = os.MkdirTemp(root, janitor.Prefix); err != nil {
+		return nil, err
+	}
+	if err := d.hire(executable); err != nil {
+		d.lock.Close()
+		d.Lifeline.Close()
+		return nil, errors.Join(err, os.Remove(d.Path))
+	}
+	// What a killed janitor left is found by hosts that live long enough not to mind.
+	d.sweep = time.AfterFunc(2*time.Second, func() { janitor.Sweep(root) })
+	return d, nil
+}
+
+func (d *Dir) hire(executable string) (err error) {
+	if d.lock, err = janitor.Lock(d.Path); err != nil {
+		return err
+	}
+	watched, lifeline, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer watched.Close()
+	d.Lifeline = lifeline
+	// The janitor is seldom needed, and a shell waits at a fraction of its cost.
+	argv := janitor.Role.Argv(executable, d.Path)
+	for _, argv := range [][]string{append([]string{"/bin/sh", "-c", `read -r line; exec "$0" "$@"`}, argv...), argv} {
+		d.janitor = &exec.Cmd{
+			Path: argv[0], Args: argv, Env: []string{}, Dir: "/", Stdin: watched,
+			SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		}
+		if err = d.janitor.Start(); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return err
+}
+
+// Close removes the directory and dismisses the janitor.
+func (d *Dir) Close() error {
+	d.sweep.Stop()
+	err := janitor.Remove(d.Path)
+	_ = d.janitor.Process.Kill()
+	_ = d.janitor.Wait()
+	d.Lifeline.Close()
+	d.lock.Close()
+	return err
+}

@@ -1,0 +1,3 @@
+package fds
+
+func markRange(int) bool { return false }

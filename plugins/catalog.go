@@ -1,0 +1,68 @@
+package plugins
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/cordon/cordon/sdk/policy"
+	"github.com/cordon/cordon/sdk/role"
+)
+
+// The roles in which a binary that carries the built-in backends starts itself.
+const (
+	ServeRole   role.Role = "backends"
+	CatalogRole role.Role = "catalog"
+)
+
+// Catalog describes a binary that carries built-in backends.
+type Catalog struct {
+	Executable string
+	Backends   []string
+	// Auto is the order in which backend "auto" tries them.
+	Auto []Choice
+}
+
+// Choice is one step of Catalog.Auto.
+type Choice struct {
+	Backend string
+	// When, if set, limits the step to policies that need one of these features.
+	When policy.Features
+}
+
+var own atomic.Pointer[Catalog]
+
+// Register notes that this binary carries built-in backends.
+func Register(catalog Catalog) { own.Store(&catalog) }
+
+// LoadCatalog asks a cordon binary what it carries. With an empty path it returns
+// what this binary has registered.
+func LoadCatalog(binary string) (Catalog, error) {
+	if binary == "" {
+		if catalog := own.Load(); catalog != nil {
+			return *catalog, nil
+		}
+		return Catalog{}, errors.New("this program carries no backends\n  call builtin.Init first in main, or set Options.Binary to the path of cordon")
+	}
+	path, err := filepath.Abs(binary)
+	if err != nil {
+		return Catalog{}, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), Deadline)
+	defer cancel()
+	ask := exec.CommandContext(ctx, path, CatalogRole.Argv(path)[1:]...)
+	ask.Env = []string{}
+	var catalog Catalog
+	answer, err := ask.Output()
+	if err == nil {
+		err = json.Unmarshal(answer, &catalog)
+	}
+	if err != nil {
+		return Catalog{}, fmt.Errorf("%s did not answer as cordon does: %w\n  give the path of a cordon binary of this version", path, err)
+	}
+	return catalog, nil
+}
