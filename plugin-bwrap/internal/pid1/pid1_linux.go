@@ -1,0 +1,96 @@
+package pid1
+
+import (
+	"errors"
+	"io"
+	"os"
+	"strconv"
+	"syscall"
+	"unsafe"
+
+	"github.com/cordon/cordon/sdk/role"
+)
+
+const name role.Role = "bwrap"
+
+func init() { name.Run(run) }
+
+// Argv starts executable as the first process, with the result of Encode on
+// descriptor mountsFD. The command follows.
+func Argv(executable string, mountsFD int) []string {
+	return name.Argv(executable, strconv.Itoa(mountsFD))
+}
+
+func run(args []string) error {
+	if len(args) < 2 || os.Getpid() != 1 {
+		return errors.New("this is the first process of a sandbox, which Cordon starts itself")
+	}
+	// The parent is bubblewrap, which has one thread, so this fires just when it is killed.
+	if err := errors.Join(prctl(syscall.PR_SET_PDEATHSIG, uintptr(syscall.SIGKILL)), prctl(syscall.PR_SET_DUMPABLE, 0)); err != nil {
+		return err
+	}
+	fd, err := strconv.Atoi(args[0])
+	if err != nil {
+		return err
+	}
+	file := os.NewFile(uintptr(fd), "mounts")
+	mounts, err := io.ReadAll(file)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := verify(string(mounts)); err != nil {
+		return err
+	}
+	dropSignalHandlers()
+	command, err := syscall.ForkExec(args[1], args[1:], &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}})
+	if err != nil {
+		return &os.PathError{Op: "start", Path: args[1], Err: err}
+	}
+	closeInherited()
+	return reap(command)
+}
+
+// reap collects orphans until command ends, and exits as it did.
+func reap(command int) error {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED, nil)
+		switch {
+		case err != nil && err != syscall.EINTR:
+			return err
+		case pid != command:
+		case status.Stopped(): // stopped, it would not notice that Cordon has gone
+			_ = syscall.Kill(command, syscall.SIGCONT)
+		case status.Signaled():
+			os.Exit(128 + int(status.Signal()))
+		default:
+			os.Exit(status.ExitStatus())
+		}
+	}
+}
+
+// dropSignalHandlers undoes the Go runtime's. From inside its namespace, process
+// 1 receives only the signals that it handles.
+func dropSignalHandlers() {
+	var byDefault [4]uint64 // struct sigaction
+	for signal := uintptr(1); signal <= 64; signal++ {
+		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&byDefault)), 0, 8, 0, 0)
+	}
+}
+
+// closeInherited leaves the command as the only holder of its descriptors.
+func closeInherited() {
+	const most = 64
+	for fd := uintptr(3); fd < most; fd++ {
+		if flags, _, errno := syscall.RawSyscall(syscall.SYS_FCNTL, fd, syscall.F_GETFD, 0); errno == 0 && flags&syscall.FD_CLOEXEC == 0 {
+			syscall.Close(int(fd))
+		}
+	}
+}
+
+func prctl(option, value uintptr) error {
+	if _, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, option, value, 0); errno != 0 {
+		return os.NewSyscallError("prctl", errno)
+	}
+	return nil
+}
