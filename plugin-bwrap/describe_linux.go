@@ -14,7 +14,7 @@ import (
 	"github.com/cordon/cordon/sdk/policy"
 )
 
-const trialTimeout = 20 * time.Second
+const trialTimeout = 8 * time.Second
 
 type options struct {
 	// Path is bubblewrap's executable, where the system's is not the one wanted.

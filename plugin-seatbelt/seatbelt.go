@@ -24,7 +24,7 @@ import (
 const (
 	sandboxExec  = "/usr/bin/sandbox-exec"
 	summary      = "Seatbelt (sandbox-exec)"
-	trialTimeout = 20 * time.Second
+	trialTimeout = 8 * time.Second
 
 	notHidden = "this macOS lets a sandbox read the command lines of other processes"
 )
