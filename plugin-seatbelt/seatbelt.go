@@ -47,7 +47,8 @@ type backend struct {
 // options is empty: the backend takes none.
 type options struct{}
 
-func features() policy.Features {
+// Features lists what the backend claims on a Mac on which every trial passes.
+func Features() policy.Features {
 	return policy.Features{
 		policy.Files, policy.Metadata, policy.ClosedDirectories, policy.ProtectedPaths, policy.ChangingPaths,
 		policy.NetworkOff, policy.HostPorts, policy.PublishedPorts, policy.HostSockets, policy.NamedSockets,
@@ -62,7 +63,7 @@ func (b *backend) Describe(ctx context.Context, query sdk.Query) (sdk.Descriptio
 	if b.launcher == "" {
 		return sdk.Description{Summary: summary, Problem: "Seatbelt runs only on macOS", Remedy: `use backend = "auto"`}, nil
 	}
-	description := sdk.Description{Summary: summary, Features: features()}
+	description := sdk.Description{Summary: summary, Features: Features()}
 	if query.Quick {
 		return description, nil
 	}
