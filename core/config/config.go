@@ -116,7 +116,7 @@ type Credential struct {
 // Limits bound a whole sandbox. Zero means no limit.
 type Limits struct {
 	// Memory is a size such as "4GiB".
-	Memory    string  `toml:"memory"`
-	Processes int     `toml:"processes"`
-	CPUs      float64 `toml:"cpus"`
+	Memory    string  `toml:"memory" json:"memory,omitempty"`
+	Processes int     `toml:"processes" json:"processes,omitempty"`
+	CPUs      float64 `toml:"cpus" json:"cpus,omitempty"`
 }

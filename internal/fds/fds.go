@@ -6,6 +6,8 @@ import (
 	"os"
 	"strconv"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // KeepFromChildren marks every descriptor from first on as close-on-exec.
@@ -19,4 +21,11 @@ func KeepFromChildren(first int) {
 			syscall.CloseOnExec(fd)
 		}
 	}
+}
+
+// Inherited reports whether fd is open and came from the parent. It can tell only
+// before KeepFromChildren.
+func Inherited(fd int) bool {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	return err == nil && flags&unix.FD_CLOEXEC == 0 && fd == int(int32(fd))
 }

@@ -127,7 +127,9 @@ type Failure struct {
 	Errno syscall.Errno
 }
 
-func (f *Failure) Error() string { return fmt.Sprintf("in the sandbox, %q failed: %v", f.Step, f.Errno) }
+func (f *Failure) Error() string {
+	return fmt.Sprintf("in the sandbox, %q failed: %v", f.Step, f.Errno)
+}
 func (f *Failure) Unwrap() error { return f.Errno }
 
 // ask sends a request and returns the files of its reply, of which there must be want.

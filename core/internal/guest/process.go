@@ -135,5 +135,12 @@ func (c *Client) OpenTerminal(ctx context.Context) (Terminal, error) {
 		ours.Close()
 		return Terminal{}, err
 	}
-	return Terminal{ends[0], ends[1], New(ours)}, nil
+	defer ends[0].Close()
+	master, err := wire.Pollable(ends[0])
+	if err != nil {
+		ours.Close()
+		ends[1].Close()
+		return Terminal{}, err
+	}
+	return Terminal{master, ends[1], New(ours)}, nil
 }

@@ -42,15 +42,9 @@ type Relay struct {
 }
 
 // Start gives the pty the modes and size of the caller's terminal, and takes over master.
-func Start(keys, screen, master, slave *os.File) (*Relay, error) {
-	defer master.Close()
-	// Only a file that is non-blocking when it is made supports deadlines.
-	fd, err := unix.FcntlInt(master.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	_ = syscall.SetNonblock(fd, true)
-	r := &Relay{keys: keys, screen: screen, master: os.NewFile(uintptr(fd), "pty"), drained: make(chan struct{})}
+// That must support deadlines.
+func Start(keys, screen, master, slave *os.File) *Relay {
+	r := &Relay{keys: keys, screen: screen, master: master, drained: make(chan struct{})}
 	// In the background, the modes are those of the shell's line editor.
 	if r.InForeground() {
 		control(keys, func(fd int) {
@@ -61,7 +55,7 @@ func Start(keys, screen, master, slave *os.File) (*Relay, error) {
 	}
 	r.Resize()
 	go r.copyOutput()
-	return r, nil
+	return r
 }
 
 // InForeground reports whether this process may read the caller's terminal.
@@ -204,3 +198,6 @@ func (r *Relay) Close() {
 	r.Release()
 	r.master.Close()
 }
+
+// Grabbed reports whether keys are being relayed.
+func (r *Relay) Grabbed() bool { return r.raw.Load() }

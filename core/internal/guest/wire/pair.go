@@ -3,6 +3,8 @@ package wire
 import (
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Pair makes connected unix sockets of the given type. Ours can be waited on
@@ -18,4 +20,15 @@ func Pair(socketType int) (ours, theirs *os.File, err error) {
 	closeOnExec(fds[1])
 	_ = syscall.SetNonblock(fds[0], true)
 	return os.NewFile(uintptr(fds[0]), "channel"), os.NewFile(uintptr(fds[1]), "channel"), nil
+}
+
+// Pollable copies a received descriptor into a file that supports deadlines, and
+// whose Close interrupts a read.
+func Pollable(file *os.File) (*os.File, error) {
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	_ = syscall.SetNonblock(fd, true)
+	return os.NewFile(uintptr(fd), file.Name()), nil
 }

@@ -1,6 +1,6 @@
 // Package wire is the channel between core and the guest: framed messages with
-// descriptors, on a unix stream socket. Both ends are the same build, so it has
-// no version. Text is raw bytes, since arguments need not be UTF-8.
+// descriptors, on a unix stream socket. Text is raw bytes, since arguments need
+// not be UTF-8.
 package wire
 
 import (
@@ -12,6 +12,10 @@ import (
 	"sync"
 	"syscall"
 )
+
+// Version changes with every change to the messages. Core and its own guest are one
+// build, but a later build may join a sandbox that is still running.
+const Version = 1
 
 // Kind says what a message asks or tells.
 type Kind uint8

@@ -1,0 +1,143 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/cordon/cordon/core/internal/guest"
+	"github.com/cordon/cordon/core/internal/guest/inside"
+	"github.com/cordon/cordon/core/internal/guest/wire"
+	"github.com/cordon/cordon/core/internal/rundir"
+	"github.com/cordon/cordon/core/internal/stack"
+	"github.com/cordon/cordon/internal/excerpt"
+)
+
+const (
+	bootDeadline = 20 * time.Second
+	// stopGrace is how long a launcher gets at each step of being stopped.
+	stopGrace = 2 * time.Second
+)
+
+// launchError is a launcher that ended, or hung, before its guest reported.
+type launchError struct{ backend, cause string }
+
+func (e *launchError) Error() string {
+	return fmt.Sprintf("backend %s did not start the sandbox: %s\n  see what this host lacks with: cordon doctor", e.backend, e.cause)
+}
+
+// boot starts the launcher, and waits until its guest has failed to open the canary.
+func (s *Sandbox) boot(ctx context.Context, chosen stack.Launch, dir *rundir.Dir) error {
+	canary, err := rundir.Canary(s.host.places.runtime)
+	if err != nil {
+		return err
+	}
+	s.backend = chosen.Stack.Name
+	argv := slices.Concat(chosen.Argv, inside.Role.Argv(s.host.options.Binary, canary))
+	if err := s.startLauncher(argv, chosen, dir); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, bootDeadline, fmt.Errorf("timed out after %v", bootDeadline))
+	defer cancel()
+	confined, err := s.guest.Ready(ctx)
+	switch {
+	case err != nil:
+		s.stopLauncher()
+		if errors.Is(err, guest.ErrEnded) {
+			return &launchError{s.backend, s.launcher.lastWords()}
+		}
+		return fmt.Errorf("%w: %w", &launchError{s.backend, "its launcher hung"}, err)
+	case s.backend == stack.None:
+		s.host.options.Logger.Warn("backend none: commands run with no confinement")
+	case !confined:
+		s.stopLauncher()
+		return fmt.Errorf("backend %s does not confine: the sandbox could open the canary, a file that no policy grants\n"+
+			"  nothing was run; choose another backend, and test this one with: cordon backend check %[1]s", s.backend)
+	}
+	return nil
+}
+
+// launcher is the outermost process of a sandbox.
+type launcher struct {
+	cmd        *exec.Cmd
+	complaints excerpt.Buffer
+	exited     chan struct{}
+}
+
+func (s *Sandbox) startLauncher(argv []string, chosen stack.Launch, dir *rundir.Dir) error {
+	var theirs []*os.File
+	defer func() { closeAll(theirs) }()
+	channel, guestEnd, err := wire.Pair(syscall.SOCK_STREAM)
+	if err != nil {
+		return err
+	}
+	s.guest, theirs = guest.New(channel), append(theirs, guestEnd, nil)
+	if chosen.Reports {
+		if theirs[1], err = s.listenForRefusals(); err != nil {
+			return err
+		}
+	}
+	for _, content := range chosen.Files {
+		file, err := memoryFile(dir.Path, content)
+		if err != nil {
+			return err
+		}
+		theirs = append(theirs, file)
+	}
+	l := &launcher{exited: make(chan struct{})}
+	l.cmd = &exec.Cmd{
+		Path: argv[0], Args: argv, Env: append([]string{}, chosen.Env...), Dir: "/",
+		Stderr: &l.complaints, ExtraFiles: slices.Insert(slices.Clone(theirs), 1, dir.Lifeline),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, WaitDelay: stopGrace / 10,
+	}
+	if err := s.launch.limits.start(l.cmd); err != nil {
+		s.guest.Close()
+		if _, notStarted := errors.AsType[*os.PathError](err); notStarted {
+			return &launchError{s.backend, err.Error()}
+		}
+		return err
+	}
+	s.launcher = l
+	client := s.guest
+	go func() {
+		_ = l.cmd.Wait()
+		client.Close() // a guest must not go on without its launcher
+		close(l.exited)
+	}()
+	return nil
+}
+
+// stopLauncher closes the channel, upon which a healthy sandbox ends itself.
+func (s *Sandbox) stopLauncher() {
+	if s.guest != nil {
+		s.guest.Close()
+	}
+	if s.launcher == nil {
+		return
+	}
+	// The first step wakes a guest that one of its commands has stopped.
+	for _, step := range []struct {
+		after  time.Duration
+		signal syscall.Signal
+	}{{stopGrace / 10, syscall.SIGCONT}, {stopGrace, syscall.SIGTERM}, {stopGrace, syscall.SIGKILL}} {
+		select {
+		case <-s.launcher.exited:
+			return
+		case <-time.After(step.after):
+			_ = syscall.Kill(-s.launcher.cmd.Process.Pid, step.signal)
+		}
+	}
+	<-s.launcher.exited
+}
+
+func (l *launcher) lastWords() string {
+	if text := l.complaints.String(); text != "" {
+		return text
+	}
+	return "its launcher ended with " + l.cmd.ProcessState.String()
+}
