@@ -2,7 +2,9 @@ package bwrap
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -123,7 +125,9 @@ func (m *mounts) mount(p place) error {
 func (m *mounts) bind(p place) error {
 	source := cmp.Or(p.source, p.Path)
 	found, err := pid1.Inspect(source)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		found.Identity = "missing" // a plan names places that it does not make; a launch would stop here
+	} else if err != nil {
 		return fmt.Errorf("%s changed while the sandbox was being prepared: %w\n  start it again", source, err)
 	}
 	found.Path = p.Path

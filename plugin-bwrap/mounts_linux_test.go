@@ -103,17 +103,20 @@ func TestALinkSwappedInBeforePrepareIsRefused(t *testing.T) {
 }
 
 func TestHostSocketsAreCoveredUnlessNamed(t *testing.T) {
-	tree := newTree(t, "w/closed/")
+	tree := newTree(t, "w/closed/", "w/a/pinned/")
 	for _, name := range []string{"w/a b", "w/named", "w/closed/named"} {
 		listener, err := net.Listen("unix", tree.path(name))
 		tree.must(err)
 		defer listener.Close()
 	}
-	request := tree.request("w:rw", "w/closed:closed")
+	request := tree.request("w:rw", "w/closed:closed", "w/a/pinned:ro")
 	request.Policy.Sockets = []string{tree.path("w/named"), tree.path("w/closed/named"), tree.path("w/closed/absent")}
 	launch := tree.prepare(request)
 	tree.allows(launch, "test -S w/named", "test -S w/closed/named")
-	tree.refuses(launch, "test -S 'w/a b'", "rm 'w/a b'")
+	tree.refuses(launch, "test -S 'w/a b'", "rm 'w/a b'", "echo >'w/a b'", "umount 'w/a b'", "mv w/a w/b")
+	tree.allows(launch, unprivileged...)
+	tree.must(os.Remove(tree.path("w/a b")))
+	tree.refuses(launch, "test -e 'w/a b'") // the launch goes ahead, and leaves no mount point
 }
 
 func TestGaps(t *testing.T) {

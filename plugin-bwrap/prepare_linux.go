@@ -53,8 +53,11 @@ func (backend) Prepare(_ context.Context, request sdk.Request) (sdk.Launch, erro
 	if !request.Policy.HostNetwork || request.Hold.Has(policy.NetworkOff) {
 		argv = append(argv, "--unshare-net")
 	}
-	argv = slices.Concat(argv, mounts.arguments(),
-		[]string{"--seccomp", strconv.Itoa(request.FirstFD), "--"}, pid1.Argv(self, request.FirstFD+1))
+	filtered := []string{"--seccomp", strconv.Itoa(request.FirstFD), "--"}
+	if len(view.boundSockets) > 0 {
+		filtered = pid1.CoverArgv(self, request.FirstFD, view.boundSockets)
+	}
+	argv = slices.Concat(argv, mounts.arguments(), filtered, pid1.Argv(self, request.FirstFD+1))
 	if len(argv) > maxArguments {
 		return sdk.Launch{}, fmt.Errorf("this policy's %d paths need %d arguments, and bubblewrap takes %d\n"+
 			`  grant or deny whole directories in place of their entries, or use backend = "landlock"`,

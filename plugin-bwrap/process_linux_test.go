@@ -8,11 +8,17 @@ import (
 	"time"
 )
 
+var unprivileged = []string{
+	`test "$(cat /proc/1/status /proc/self/status | grep -c '^Cap...:.0*$')" = 10`,
+	`grep -q 'Seccomp:.2' /proc/self/status`,
+	`test ! -e /proc/$$/fd/3 -a ! -e /proc/$$/fd/4`,
+}
+
 func TestNoPrivilegesAndNoOtherProcesses(t *testing.T) {
 	tree := newTree(t)
 	launch := tree.prepare(tree.request())
-	tree.allows(launch, `grep -q 'CapEff:.0*$' /proc/self/status`, `grep -q 'Seccomp:.2' /proc/self/status`,
-		`set -- /proc/[0-9]*; test $# = 2`, `test ! -e /proc/$$/fd/3 -a ! -e /proc/$$/fd/4`, `kill -TERM 1; kill -SEGV 1; sleep 0.1`)
+	tree.allows(launch, unprivileged...)
+	tree.allows(launch, `set -- /proc/[0-9]*; test $# = 2`, `kill -TERM 1; kill -SEGV 1; sleep 0.1`)
 	tree.refuses(launch, "cat /proc/1/environ", "unshare --user true")
 }
 

@@ -31,7 +31,7 @@ func (v *view) addSockets() error {
 		v.gaps = append(v.gaps, sdk.Gap{Feature: policy.HostSockets, Reason: "the host's network comes with its abstract sockets"})
 	default:
 		v.gaps = append(v.gaps, sdk.Gap{Feature: policy.HostSockets, Changing: true, Reason: "a socket that the host binds beneath a grant later is open"})
-		return v.coverBoundSockets()
+		return v.findBoundSockets()
 	}
 	return nil
 }
@@ -47,7 +47,7 @@ func (v *view) visible(path string) bool {
 	return rule.Access != policy.Closed
 }
 
-func (v *view) coverBoundSockets() error {
+func (v *view) findBoundSockets() error {
 	table, err := os.ReadFile("/proc/net/unix")
 	if err != nil {
 		return fmt.Errorf("listing the host's sockets: %w", err)
@@ -55,7 +55,7 @@ func (v *view) coverBoundSockets() error {
 	for _, name := range boundNames(string(table)) {
 		path, err := filepath.EvalSymlinks(name)
 		if err == nil && v.visible(path) && !slices.Contains(v.Policy.Sockets, path) && isSocket(path) {
-			v.addRule(policy.Rule{Path: path, Kind: policy.File})
+			v.boundSockets = append(v.boundSockets, path)
 		}
 	}
 	return nil

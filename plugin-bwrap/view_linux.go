@@ -40,6 +40,8 @@ type view struct {
 	gaps     []sdk.Gap
 	provides []policy.Rule
 	filter   seccomp.Options
+	// boundSockets are the host's sockets that the mounts would leave in reach.
+	boundSockets []string
 }
 
 func newView(request sdk.Request) (*view, error) {

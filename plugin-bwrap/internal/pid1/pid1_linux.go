@@ -13,6 +13,8 @@ import (
 
 const name role.Role = "bwrap"
 
+var errNotFirst = errors.New("this is the first process of a sandbox, which Cordon starts itself")
+
 func init() { name.Run(run) }
 
 // Argv starts executable as the first process, with the result of Encode on
@@ -23,19 +25,14 @@ func Argv(executable string, mountsFD int) []string {
 
 func run(args []string) error {
 	if len(args) < 2 || os.Getpid() != 1 {
-		return errors.New("this is the first process of a sandbox, which Cordon starts itself")
+		return errNotFirst
 	}
 	// The parent is bubblewrap, which has one thread, so this fires just when it is killed.
 	if err := errors.Join(prctl(syscall.PR_SET_PDEATHSIG, uintptr(syscall.SIGKILL)), prctl(syscall.PR_SET_DUMPABLE, 0)); err != nil {
 		return err
 	}
-	fd, err := strconv.Atoi(args[0])
+	mounts, err := readDescriptor(args[0])
 	if err != nil {
-		return err
-	}
-	file := os.NewFile(uintptr(fd), "mounts")
-	mounts, err := io.ReadAll(file)
-	if err = errors.Join(err, file.Close()); err != nil {
 		return err
 	}
 	if err := verify(string(mounts)); err != nil {
@@ -48,6 +45,17 @@ func run(args []string) error {
 	}
 	closeInherited()
 	return reap(command)
+}
+
+// readDescriptor also closes it.
+func readDescriptor(number string) ([]byte, error) {
+	fd, err := strconv.Atoi(number)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), "descriptor "+number)
+	defer file.Close()
+	return io.ReadAll(file)
 }
 
 // reap collects orphans until command ends, and exits as it did.
