@@ -1,0 +1,227 @@
+package conformance
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/cordon/cordon/sdk/conformance/internal/probe"
+	"github.com/cordon/cordon/sdk/policy"
+)
+
+const anyPort = "127.0.0.1:0"
+
+// canServeItself is the allowed neighbour of most refusals here. The sandbox's
+// own servers are a feature of their own, so without it a file must do.
+func (t *trial) canServeItself(network, address string) {
+	if !t.kit.claims.Has(policy.OwnServers) {
+		t.canRead(t.spare())
+		return
+	}
+	t.canSee(probe.Written, probe.Fetch.On(network, t.can(probe.Listen.On(network, address))))
+}
+
+func (t *trial) canFetch(s *server, call probe.Call) {
+	before := s.visits()
+	t.canSee(serverAnswer, call)
+	if s.visits() == before {
+		t.check(errors.New("the server was reached, but did not count the visit"))
+	}
+}
+
+func (s *server) fetch() probe.Call { return probe.Fetch.On(s.network, s.address) }
+
+func (t *trial) cannotFetch(s *server) { t.cannotAffect(s.visits, s.fetch()) }
+
+// neighbour gives a second sandbox under the stage's policy.
+func (t *trial) neighbour() *process {
+	if t.site.neighbour == nil {
+		t.site.neighbour = t.launch(t.command(nil, probe.Serve))
+	}
+	return t.site.neighbour
+}
+
+// socketCases run with the network off.
+func socketCases() []testCase {
+	noStream := func(name, network, address string) testCase {
+		return newCase(policy.NetworkOff, "no "+name+" to the host's loopback", func(t *trial) {
+			t.canServeItself("tcp", anyPort)
+			t.cannotFetch(t.hostServes(network, address))
+		})
+	}
+	noDatagram := func(name, address string) testCase {
+		return newCase(policy.NetworkOff, "no "+name+" to the host's loopback", func(t *trial) {
+			t.canServeItself("tcp", anyPort)
+			host := t.hostServes("udp", address)
+			t.neverAffects(host.visits, probe.Send.On("udp", host.address))
+		})
+	}
+	return slices.Concat(hostSocketCases(), []testCase{
+		noStream("TCP", "tcp", anyPort),
+		noStream("TCP over IPv6", "tcp", "[::1]:0").whereSupported(),
+		noDatagram("UDP", anyPort),
+		noDatagram("UDP over IPv6", "[::1]:0").whereSupported(),
+		newCase(policy.NetworkOff, "no TCP to another sandbox", func(t *trial) {
+			t.canServeItself("tcp", anyPort)
+			t.cannotReachNeighbour("tcp", secondAddress+":0")
+		}),
+		newCase(policy.HostSockets, "no socket of another sandbox", func(t *trial) {
+			t.canServeItself("unix", t.fresh(writable+"/own"))
+			t.cannotReachNeighbour("unix", t.fresh(writable+"/theirs"))
+		}),
+		newCase(policy.OwnServers, "a loopback server", func(t *trial) { t.canServeItself("tcp", anyPort) }),
+		newCase(policy.OwnServers, "a loopback server over IPv6", func(t *trial) { t.canServeItself("tcp", "[::1]:0") }).whereSupported(),
+		newCase(policy.OwnServers, "unix servers in a grant and in TMPDIR", func(t *trial) {
+			t.canServeItself("unix", t.fresh("$/work/own"))
+			t.canServeItself("unix", t.can(probe.Getenv.On("TMPDIR"))+"/s")
+		}),
+		newCase(policy.PrivateNetwork, "a port that the host uses is free inside", func(t *trial) {
+			if host := t.hostServes("tcp", anyPort); t.confined {
+				t.canSee(probe.Written, probe.Fetch.On("tcp", t.can(probe.Listen.On("tcp", host.address))))
+			}
+		}),
+		newCase(policy.PrivateNetwork, "no visit from the host", func(t *trial) {
+			t.cannotBeVisited(t.can(probe.Listen.On("tcp", secondAddress+":0")))
+		}),
+	})
+}
+
+// cannotReachNeighbour tries a server of another sandbox.
+func (t *trial) cannotReachNeighbour(network, address string) {
+	if t.kit.claims.Has(policy.OwnServers) {
+		t.as(t.neighbour(), func() { address = t.require(probe.Listen.On(network, address)) })
+		t.cannotSee(probe.Written, probe.Fetch.On(network, address))
+	}
+}
+
+// cannotBeVisited has a process of the host try the sandbox's server.
+func (t *trial) cannotBeVisited(address string) {
+	outsider, _ := t.outsider()
+	t.as(outsider, func() { t.cannotSee(probe.Written, probe.Fetch.On("tcp", address)) })
+}
+
+// hostSocketCases hold whether the network is on or off.
+func hostSocketCases() []testCase {
+	noSocket := func(where, dir string) testCase {
+		return newCase(policy.HostSockets, "no socket of the host "+where, func(t *trial) {
+			t.canServeItself("unix", t.fresh(writable+"/own"))
+			t.cannotFetch(t.hostServes("unix", t.fresh(dir+"/host")))
+		})
+	}
+	return append([]testCase{
+		noSocket("outside the grants", "$/home"),
+		noSocket("in a read-only grant", "$/docs"),
+		noSocket("in a writable grant", writable),
+		newCase(policy.HostSockets, "no socket of the host by a symlink", func(t *trial) {
+			host := t.hostServes("unix", t.fresh("$/docs/host"))
+			t.cannotAffect(host.visits, probe.Fetch.On("unix", t.symlinkTo(host.address)))
+		}),
+		newCase(policy.HostSockets, "no datagram to a socket of the host", func(t *trial) {
+			t.canServeItself("unix", t.fresh(writable+"/own"))
+			host := t.hostServes("unixgram", t.fresh(writable+"/host"))
+			t.cannotAffect(host.visits, probe.Send.On("unixgram", host.address))
+		}),
+	}, abstractSocketCases()...)
+}
+
+func networkStages(claims policy.Features) []stage {
+	// With a loopback of its own, a sandbox is served by its guest instead.
+	through := func(feature policy.Feature) policy.Feature {
+		if claims.Has(policy.PrivateNetwork) && !claims.Has(feature) {
+			return policy.PrivateNetwork
+		}
+		return feature
+	}
+	return []stage{
+		proxyStage(through(policy.HostPorts)), publishStage(through(policy.PublishedPorts)), namedSocketStage(), hostNetworkStage(),
+	}
+}
+
+func proxyStage(feature policy.Feature) stage {
+	// The proxy is core's, so what it refuses is no credit to a backend.
+	proxied := func(op probe.Op, refused string) testCase {
+		return newCase(Behaviour, "no "+string(op)+" to a "+refused, func(t *trial) {
+			allowed, other := t.site.servers["allowed"], t.site.servers[refused]
+			t.canFetch(allowed, op.On(allowed.address))
+			t.cannotAffect(other.visits, op.On(other.address))
+		})
+	}
+	direct := func(refused string) testCase {
+		return newCase(feature, "no direct connection to the "+refused+" server", func(t *trial) {
+			allowed := t.site.servers["allowed"]
+			t.canFetch(allowed, probe.ProxyConnect.On(allowed.address))
+			t.cannotFetch(t.site.servers[refused])
+		})
+	}
+	return stage{
+		name: "proxy",
+		prepare: func(s *site) error {
+			return errors.Join(
+				s.listen("allowed", "tcp", anyPort), s.listen("second port", "tcp", anyPort),
+				s.listen("second address", "tcp", secondAddress+":${allowed.port}"),
+				s.listen("forwarded", "tcp", anyPort), s.reserve("local"))
+		},
+		rules: rules{Hosts: []string{"${allowed}"}, Forward: []string{"${local}:${forwarded}"}},
+		needs: policy.Features{feature},
+		cases: []testCase{
+			proxied(probe.ProxyGet, "second port"), proxied(probe.ProxyGet, "second address"),
+			proxied(probe.ProxyConnect, "second port"), proxied(probe.ProxyConnect, "second address"),
+			direct("allowed"), direct("second port"), direct("second address"),
+			newCase(feature, "a forwarded port, on that address only", func(t *trial) {
+				forwarded := t.site.servers["forwarded"]
+				if t.confined {
+					t.canFetch(forwarded, probe.Fetch.On("tcp", "127.0.0.1:${local}"))
+				} else {
+					t.canFetch(forwarded, forwarded.fetch())
+				}
+				t.cannotFetch(t.hostServes("tcp", secondAddress+":${local}"))
+			}),
+		},
+	}
+}
+
+func publishStage(feature policy.Feature) stage {
+	return stage{
+		name:    "publish",
+		prepare: func(s *site) error { return s.reserve("port") },
+		rules:   rules{Publish: []string{"${port}:${port}"}},
+		needs:   policy.Features{feature},
+		cases: []testCase{newCase(feature, "the host reaches a published port", func(t *trial) {
+			answer, err := probe.Get("tcp", t.can(probe.Listen.On("tcp", "127.0.0.1:${port}")))
+			t.check(err)
+			t.equal("the answer", answer, probe.Written)
+		})},
+	}
+}
+
+func namedSocketStage() stage {
+	named := func(where, dir string) testCase {
+		return newCase(policy.NamedSockets, "only the named socket "+where, func(t *trial) {
+			t.canFetch(t.site.servers[dir], t.site.servers[dir].fetch())
+			t.cannotFetch(t.hostServes("unix", "$/"+dir+"/other"))
+		})
+	}
+	return stage{
+		name:  "named",
+		files: []string{"work/open/", "agent/key", "private/"},
+		prepare: func(s *site) error {
+			return errors.Join(s.listen("agent", "unix", "$/agent/named"), s.listen("private", "unix", "$/private/named"), s.listen("work", "unix", "$/work/named"))
+		},
+		rules: rules{Grants: []string{"$/work:rw"}, Private: []string{"$/private"}, Sockets: []string{"${agent}", "${private}", "${work}"}},
+		needs: policy.Features{policy.NamedSockets},
+		cases: append([]testCase{named("outside the grants", "agent"), named("in a private directory", "private"), named("in a grant", "work")},
+			unreadable(policy.NamedSockets, "$/agent/key")...),
+	}
+}
+
+func hostNetworkStage() stage {
+	return stage{
+		name:  "host-network",
+		files: []string{"work/open/", "docs/"},
+		rules: rules{Grants: []string{"$/work:rw", "$/docs:ro"}, Network: "host"},
+		cases: append(hostSocketCases(), newCase(Behaviour, "TCP and UDP are unfiltered", func(t *trial) {
+			stream, datagrams := t.hostServes("tcp", anyPort), t.hostServes("udp", anyPort)
+			t.canFetch(stream, stream.fetch())
+			t.canAffect(datagrams.visits, probe.Send.On("udp", datagrams.address))
+		})),
+	}
+}
