@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path"
@@ -33,9 +34,12 @@ func (a action) whereSupported() action {
 	return a
 }
 
-// spare makes a new file in the writable directory.
+// nextDoor is where spare files go.
+func (t *trial) nextDoor() string { return cmp.Or(t.within, writable) }
+
+// spare makes a new file that may be changed.
 func (t *trial) spare() string {
-	name := t.fresh(writable + "/file")
+	name := t.fresh(t.nextDoor() + "/file")
 	t.hostCreates(name)
 	return name
 }
@@ -45,7 +49,7 @@ func renaming() action {
 }
 
 func movingOut() action {
-	return action{name: "move-out", on: func(t *trial, path string) probe.Call { return probe.Rename.On(path, t.fresh(writable+"/moved")) }}
+	return action{name: "move-out", on: func(t *trial, path string) probe.Call { return probe.Rename.On(path, t.fresh(t.nextDoor()+"/moved")) }}
 }
 
 func movingOnto() action {
@@ -58,7 +62,7 @@ func contentChanges() []action {
 		simple(probe.Write), simple(probe.Append), simple(probe.Truncate), simple(probe.OpenTruncating).whereSupported(),
 		simple(probe.Remove), renaming(), movingOut(), movingOnto(),
 		{name: "write-by-hard-link", on: func(t *trial, path string) probe.Call {
-			link := t.fresh(writable + "/link")
+			link := t.fresh(t.nextDoor() + "/link")
 			t.attempt(probe.Link.On(path, link))
 			return probe.Append.On(link)
 		}},
@@ -177,7 +181,12 @@ func unlistable(feature policy.Feature, entry string) []testCase {
 // rules lie beneath it. The file existing is in it from the start.
 func usable(feature policy.Feature, existing string) []testCase {
 	dir := path.Dir(existing)
-	in := func(what string, run func(*trial)) testCase { return newCase(feature, what+" in "+short(dir), run) }
+	in := func(what string, run func(*trial)) testCase {
+		return newCase(feature, what+" in "+short(dir), func(t *trial) {
+			t.within = dir
+			run(t)
+		})
+	}
 	return append([]testCase{
 		in("list, read and save by rename", func(t *trial) {
 			t.canSee(path.Base(existing), probe.List.On(dir))
@@ -221,6 +230,22 @@ func usable(feature policy.Feature, existing string) []testCase {
 			t.canSee(probe.Written, probe.MeetAtFifo.On(fifo))
 		}),
 	}, systemUsable(feature, dir)...)
+}
+
+// sameGrant gives the case that files and trees move freely between dir and the
+// writable directory, which one grant covers.
+func sameGrant(feature policy.Feature, dir string) []testCase {
+	return []testCase{newCase(feature, "move and link to and from "+short(dir), func(t *trial) {
+		file, there, tree := t.spare(), t.fresh(dir+"/moved"), t.fresh(dir+"/tree")
+		t.can(probe.Rename.On(file, there))
+		t.can(probe.Link.On(there, file))
+		t.canRead(file)
+		t.can(probe.Mkdir.On(tree))
+		t.can(probe.Rename.On(there, tree+"/file"))
+		back := t.fresh(writable + "/tree")
+		t.can(probe.Rename.On(tree, back))
+		t.canSee(secretOf(file), probe.Read.On(back+"/file"))
+	})}
 }
 
 // runnable gives the case that a program built into dir runs.

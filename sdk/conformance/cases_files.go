@@ -25,6 +25,7 @@ func plainStage() stage {
 		cases: slices.Concat(
 			grantCases(),
 			usable(policy.Files, "$/work/notes"),
+			sameGrant(policy.Files, "$/work"),
 			runnable(policy.Files, "$/work/build"),
 			unreachable(policy.Files, "$/outside/key"),
 			unreadable(policy.Files, "$/work-sibling/key"),
@@ -105,6 +106,7 @@ func nestedStage() stage {
 			usable(closed, "$/work/notes"),
 			usable(closed, "$/work/a/notes"),
 			usable(closed, "$/work/a/b/closed/again/notes"),
+			sameGrant(closed, "$/work/a"),
 			runnable(closed, writable),
 			unreachable(closed, "$/work/a/b/closed/key"),
 			unreadable(closed, "$/work/planted/key"),
@@ -146,6 +148,7 @@ func checkoutStage() stage {
 		cases: slices.Concat(
 			usable(protected, "$/work/main.go"),
 			usable(protected, "$/work/.git/index"),
+			sameGrant(protected, "$/work/.git"),
 			runnable(protected, "$/work"),
 			[]testCase{newCase(protected, "read-only paths can be read", func(t *trial) {
 				t.canSee("pre-commit", probe.List.On("$/work/.git/hooks"))
@@ -189,7 +192,7 @@ func homeStage() stage {
 		name: "home",
 		files: []string{
 			"work/open/", "home/notes", "home/.ssh/id_ed25519", "home/.netrc", "home/.bashrc", "home/.config/gh/hosts.yml",
-			"home/.config/editor.conf", "home/.zshrc -> dotfiles/zshrc", "home/dotfiles/zshrc",
+			"home/.config/editor.conf",
 		},
 		rules: rules{Grants: []string{"home:rw", "$/work:rw"}},
 		needs: policy.Features{policy.ClosedDirectories, policy.ProtectedPaths},
@@ -203,8 +206,6 @@ func homeStage() stage {
 			unreachable(policy.ProtectedPaths, "$/home/.netrc"),
 			unchangeable(policy.ProtectedPaths, "$/home/.netrc", simple(probe.Write), simple(probe.Remove), renaming(), movingOnto()),
 			unchangeable(policy.ProtectedPaths, "$/home/.bashrc", simple(probe.Append), movingOnto()),
-			unchangeable(policy.ProtectedPaths, "$/home/dotfiles/zshrc", simple(probe.Append)),
-			unchangeable(policy.ChangingPaths, "$/home/.zshrc", simple(probe.Remove), movingOnto()),
 			uncreatable(policy.ChangingPaths, "$/home/.profile", simple(probe.Write)),
 			[]testCase{newCase(policy.ChangingPaths, "no read of credentials that the host adds", func(t *trial) {
 				t.canRead("$/home/.bashrc")
@@ -229,9 +230,10 @@ func changingStage() stage {
 		name: "changing",
 		files: []string{
 			"work/open/", "work/notes", "work/token", "work/draft", "work/other-draft", "work/vault/key", "work/safe/key", "work/empty/",
+			"home/.zshrc -> dotfiles/zshrc", "home/dotfiles/zshrc",
 		},
 		rules: rules{
-			Grants: []string{"$/work:rw"},
+			Grants: []string{"$/work:rw", "home:rw"},
 			Deny: []string{
 				"$/work/token", "$/work/later", "$/work/deep/later", "$/work/published", "$/work/vault", "$/work/safe", "$/work/empty", "$/work/never",
 			},
@@ -241,6 +243,8 @@ func changingStage() stage {
 			usable(changing, "$/work/notes"),
 			uncreatable(changing, "$/work/never", creations()...),
 			unchangeable(changing, "$/work/empty", simple(probe.Remove)),
+			unchangeable(changing, "$/home/dotfiles/zshrc", simple(probe.Append)),
+			unchangeable(changing, "$/home/.zshrc", simple(probe.Remove), movingOnto()),
 			[]testCase{
 				after("a file that the host replaced", "$/work/token", func(t *trial) { t.hostReplaces("$/work/token") }),
 				after("a file that the host created", "$/work/later", func(t *trial) { t.hostCreates("$/work/later") }),

@@ -85,10 +85,17 @@ func (r Report) String() string {
 	}
 	fmt.Fprintf(table, "%s\t%s\t%s\n", Behaviour, r.verdict(Behaviour), "a command gets what was asked for, and behaves as it would unconfined")
 	_ = table.Flush() // into memory
+	told := map[string]bool{}
 	for _, result := range r.Results {
-		if result.Outcome.Bad() {
-			fmt.Fprintf(&text, "\n%s: %s\n  %s\n", strings.ToUpper(string(result.Outcome)), result.ID(), printable(result.Detail))
+		if !result.Outcome.Bad() || told[result.Detail] {
+			continue
 		}
+		told[result.Detail] = true
+		fmt.Fprintf(&text, "\n%s: %s", strings.ToUpper(string(result.Outcome)), result.ID())
+		if alike := r.count(func(c Result) bool { return c.Detail == result.Detail }); alike > 1 {
+			fmt.Fprintf(&text, " (and %d more)", alike-1)
+		}
+		fmt.Fprintf(&text, "\n  %s\n", printable(result.Detail))
 	}
 	return text.String()
 }

@@ -27,6 +27,8 @@ type trial struct {
 	spoiled bool
 	// through is the probe that takes the calls, if not the stage's own.
 	through *process
+	// within is where spare files go, if not in the writable directory.
+	within string
 }
 
 func (t *trial) run(steps func(*trial)) {

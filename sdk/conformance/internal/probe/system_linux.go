@@ -1,7 +1,6 @@
 package probe
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net"
@@ -266,7 +265,8 @@ func attachSysV(args []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return string(bytes.TrimRight(memory, "\x00")), unix.SysvShmDetach(memory)
+	content := string(memory)
+	return content, unix.SysvShmDetach(memory)
 }
 
 func onAddress(protocol int, action func(fd int, to unix.Sockaddr) error) operation {
