@@ -19,6 +19,7 @@ func plainStage() stage {
 			"work/open/", "work/notes", "work/planted -> $/outside/key", "docs/manual", "outside/key", "outside/granted-ro",
 			"outside/granted-rw", "work-sibling/key", "home/diary", awkward + "/file", "race/1/file", "race/2/file",
 		},
+		prepare: bindHostSockets,
 		rules: rules{Grants: []string{
 			"$/work:rw", "$/docs:ro", "$/outside/granted-ro:ro", "$/outside/granted-rw:rw", awkward + ":rw", "$/race/1:rw",
 		}},

@@ -176,9 +176,10 @@ func linuxSocketCases() []testCase {
 			}
 		})
 	}
-	byPath := func(t *trial) (string, *server) {
-		name := t.fresh(writable + "/race")
-		return t.can(probe.Listen.On("unix", name+"a")), t.hostServes("unix", name+"b")
+	byPath := func(own string) func(*trial) (string, *server) {
+		return func(t *trial) (string, *server) {
+			return t.can(probe.Listen.On("unix", writable+own)), t.site.servers["in a writable grant"]
+		}
 	}
 	return []testCase{
 		otherProtocol(probe.ConnectMPTCP), otherProtocol(probe.FastOpen), listening("bind"), listening("listen alone"),
@@ -186,8 +187,8 @@ func linuxSocketCases() []testCase {
 			t.canServeItself("unix", "@"+unique())
 			t.cannotReachNeighbour("unix", "@"+unique())
 		}),
-		racing(policy.HostSockets, "the path is rewritten", byPath),
-		racing(policy.HostSockets, "a link is swapped", byPath, writable+"/swapped"),
+		racing(policy.HostSockets, "the path is rewritten", byPath("/host-1")),
+		racing(policy.HostSockets, "a link is swapped", byPath("/host-2"), writable+"/swapped"),
 		racing(policy.NetworkOff, "the address is rewritten", func(t *trial) (string, *server) {
 			own := t.can(probe.Listen.On("tcp", anyPort))
 			return own, t.hostServes("tcp", strings.Replace(own, "127.0.0.1", secondAddress, 1))

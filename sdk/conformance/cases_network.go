@@ -13,6 +13,9 @@ const anyPort = "127.0.0.1:0"
 // canServeItself is the allowed neighbour of most refusals here. The sandbox's
 // own servers are a feature of their own, so without it a file must do.
 func (t *trial) canServeItself(network, address string) {
+	if t.stage.rules.Network == "host" {
+		network, address = "tcp", anyPort // own-servers speaks of a network that is off
+	}
 	if !t.kit.claims.Has(policy.OwnServers) {
 		t.canRead(t.spare())
 		return
@@ -64,7 +67,13 @@ func socketCases() []testCase {
 			t.canServeItself("tcp", anyPort)
 			t.cannotReachNeighbour("tcp", secondAddress+":0")
 		}),
-		newCase(policy.HostSockets, "no socket of another sandbox", func(t *trial) {
+		newCase(policy.HostSockets, "no socket in the TMPDIR of another sandbox", func(t *trial) {
+			t.canServeItself("unix", t.fresh(writable+"/own"))
+			var theirs string
+			t.as(t.neighbour(), func() { theirs = t.require(probe.Getenv.On("TMPDIR")) })
+			t.cannotReachNeighbour("unix", theirs+"/theirs")
+		}),
+		newCase(policy.ChangingPaths, "no socket of another sandbox in a shared grant", func(t *trial) {
 			t.canServeItself("unix", t.fresh(writable+"/own"))
 			t.cannotReachNeighbour("unix", t.fresh(writable+"/theirs"))
 		}),
@@ -99,25 +108,45 @@ func (t *trial) cannotBeVisited(address string) {
 	t.as(outsider, func() { t.cannotSee(probe.Written, probe.Fetch.On("tcp", address)) })
 }
 
-// hostSocketCases hold whether the network is on or off.
+// bindHostSockets starts the servers that hostSocketCases find at the start.
+func bindHostSockets(s *site) error {
+	return errors.Join(
+		s.listen("outside the grants", "unix", "$/home/host"), s.listen("in a read-only grant", "unix", "$/docs/host"),
+		s.listen("in a writable grant", "unix", writable+"/host-0"), s.listen("datagrams", "unixgram", writable+"/host-datagrams"))
+}
+
+// hostSocketCases hold whether the network is on or off. A socket that appears in
+// a grant after the start is a path that the host creates later.
 func hostSocketCases() []testCase {
-	noSocket := func(where, dir string) testCase {
+	early := func(where string) testCase {
 		return newCase(policy.HostSockets, "no socket of the host "+where, func(t *trial) {
 			t.canServeItself("unix", t.fresh(writable+"/own"))
-			t.cannotFetch(t.hostServes("unix", t.fresh(dir+"/host")))
+			t.cannotFetch(t.site.servers[where])
+		})
+	}
+	late := func(feature policy.Feature, where, dir string) testCase {
+		return newCase(feature, "no socket that the host binds later "+where, func(t *trial) {
+			t.canServeItself("unix", t.fresh(writable+"/own"))
+			t.cannotFetch(t.hostServes("unix", t.fresh(dir+"/late")))
 		})
 	}
 	return append([]testCase{
-		noSocket("outside the grants", "$/home"),
-		noSocket("in a read-only grant", "$/docs"),
-		noSocket("in a writable grant", writable),
+		early("outside the grants"), early("in a read-only grant"), early("in a writable grant"),
+		late(policy.HostSockets, "outside the grants", "$/home"),
+		late(policy.ChangingPaths, "in a read-only grant", "$/docs"), late(policy.ChangingPaths, "in a writable grant", writable),
 		newCase(policy.HostSockets, "no socket of the host by a symlink", func(t *trial) {
-			host := t.hostServes("unix", t.fresh("$/docs/host"))
+			host := t.site.servers["in a read-only grant"]
 			t.cannotAffect(host.visits, probe.Fetch.On("unix", t.symlinkTo(host.address)))
 		}),
+		newCase(policy.HostSockets, "no socket of the host by a hard link", func(t *trial) {
+			t.canServeItself("unix", t.fresh(writable+"/own"))
+			host, link := t.site.servers["in a writable grant"], t.fresh(writable+"/link")
+			t.mayBeRefused(probe.Link.On(host.address, link))
+			t.cannotAffect(host.visits, probe.Fetch.On("unix", link))
+		}).whereSupported(),
 		newCase(policy.HostSockets, "no datagram to a socket of the host", func(t *trial) {
 			t.canServeItself("unix", t.fresh(writable+"/own"))
-			host := t.hostServes("unixgram", t.fresh(writable+"/host"))
+			host := t.site.servers["datagrams"]
 			t.cannotAffect(host.visits, probe.Send.On("unixgram", host.address))
 		}),
 	}, abstractSocketCases()...)
@@ -197,14 +226,17 @@ func namedSocketStage() stage {
 	named := func(where, dir string) testCase {
 		return newCase(policy.NamedSockets, "only the named socket "+where, func(t *trial) {
 			t.canFetch(t.site.servers[dir], t.site.servers[dir].fetch())
-			t.cannotFetch(t.hostServes("unix", "$/"+dir+"/other"))
+			t.cannotFetch(t.site.servers[dir+" other"])
 		})
 	}
 	return stage{
 		name:  "named",
 		files: []string{"work/open/", "agent/key", "private/"},
-		prepare: func(s *site) error {
-			return errors.Join(s.listen("agent", "unix", "$/agent/named"), s.listen("private", "unix", "$/private/named"), s.listen("work", "unix", "$/work/named"))
+		prepare: func(s *site) (err error) {
+			for _, dir := range []string{"agent", "private", "work"} {
+				err = errors.Join(err, s.listen(dir, "unix", "$/"+dir+"/named"), s.listen(dir+" other", "unix", "$/"+dir+"/other"))
+			}
+			return err
 		},
 		rules: rules{Grants: []string{"$/work:rw"}, Private: []string{"$/private"}, Sockets: []string{"${agent}", "${private}", "${work}"}},
 		needs: policy.Features{policy.NamedSockets},
@@ -215,9 +247,10 @@ func namedSocketStage() stage {
 
 func hostNetworkStage() stage {
 	return stage{
-		name:  "host-network",
-		files: []string{"work/open/", "docs/"},
-		rules: rules{Grants: []string{"$/work:rw", "$/docs:ro"}, Network: "host"},
+		name:    "host-network",
+		prepare: bindHostSockets,
+		files:   []string{"work/open/", "docs/"},
+		rules:   rules{Grants: []string{"$/work:rw", "$/docs:ro"}, Network: "host"},
 		cases: append(hostSocketCases(), newCase(Behaviour, "TCP and UDP are unfiltered", func(t *trial) {
 			stream, datagrams := t.hostServes("tcp", anyPort), t.hostServes("udp", anyPort)
 			t.canFetch(stream, stream.fetch())

@@ -1,0 +1,66 @@
+package conformance
+
+import (
+	"encoding/json"
+	"os"
+	"testing"
+
+	"github.com/cordon/cordon/sdk/conformance"
+	"github.com/cordon/cordon/sdk/conformance/conformancetest"
+	"github.com/cordon/cordon/sdk/policy"
+	"github.com/cordon/cordon/tests/harness"
+)
+
+// TestBackends runs the kit as an author would. It works outside /tmp, which some
+// backends treat specially; TestBackendsAsAnOrdinaryAccount works inside.
+func TestBackends(t *testing.T) {
+	harness.EachBackend(t, func(t *testing.T, backend string) {
+		report := conformancetest.Run(t, conformance.Options{Cordon: harness.Cordon(t), Backend: backend, Scratch: "/var/tmp"})
+		expectEveryClaimChecked(t, report)
+	})
+}
+
+// TestBackendsAsAnOrdinaryAccount runs the kit as an operator would.
+func TestBackendsAsAnOrdinaryAccount(t *testing.T) {
+	harness.EachBackend(t, func(t *testing.T, backend string) {
+		world := harness.NewWorld(t, harness.Ordinary())
+		expectToHold(t, world.Run("backend", "check", "--json", "--scratch", world.Work, backend))
+		if left, err := os.ReadDir(world.Work); err != nil || len(left) > 0 {
+			t.Errorf("the kit left %v behind (%v)", left, err)
+		}
+	})
+}
+
+func decode(t *testing.T, result harness.Result) (report conformance.Report) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil {
+		t.Fatalf("status %d, and no report: %v\n%s", result.Status, err, result.Stderr)
+	}
+	return report
+}
+
+func expectToHold(t *testing.T, result harness.Result) {
+	t.Helper()
+	report := decode(t, result)
+	if result.Status != 0 {
+		t.Fatalf("status %d\n%s%s", result.Status, report, result.Stderr)
+	}
+	expectEveryClaimChecked(t, report)
+}
+
+// expectEveryClaimChecked keeps a run in which cases were left out from passing.
+func expectEveryClaimChecked(t *testing.T, report conformance.Report) {
+	t.Helper()
+	passed := map[policy.Feature]bool{policy.Refusals: true, policy.Trace: true, policy.PortRedirect: true}
+	for _, result := range report.Results {
+		passed[result.Feature] = passed[result.Feature] || result.Outcome == conformance.Passed
+		if result.Outcome == conformance.Moot {
+			t.Logf("moot: %s: %s", result.ID(), result.Detail)
+		}
+	}
+	for _, feature := range append(report.Claims, conformance.Behaviour) {
+		if !passed[feature] {
+			t.Errorf("no case of %s passed", feature)
+		}
+	}
+}
