@@ -169,9 +169,9 @@ func unreachable(feature policy.Feature, target string) []testCase {
 	}, systemWaysRound(via))
 }
 
-// unlistable gives the case that the directory of entry cannot be listed.
-func unlistable(feature policy.Feature, entry string) []testCase {
-	return []testCase{newCase(feature, "no listing of "+short(path.Dir(entry)), func(t *trial) {
+// unlistable gives the case that the closed directory of entry cannot be listed.
+func unlistable(entry string) []testCase {
+	return []testCase{newCase(policy.ClosedDirectories, "no listing of "+short(path.Dir(entry)), func(t *trial) {
 		t.canSee(path.Base(t.spare()), probe.List.On(writable))
 		t.cannotSee(path.Base(entry), probe.List.On(path.Dir(entry)))
 	})}

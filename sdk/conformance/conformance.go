@@ -15,6 +15,7 @@ package conformance
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -38,8 +39,8 @@ type Options struct {
 	// PluginDirs and Plugins are the config's plugin_dirs and [plugin.NAME] tables.
 	PluginDirs []string
 	Plugins    map[string]Plugin
-	// Scratch is where the temporary files go. Sockets lie in it, so its path must
-	// be short. The default is /tmp.
+	// Scratch is where the temporary files go. Sockets lie in it, so its path may
+	// have 24 bytes at most. The default is /tmp.
 	Scratch string
 	// Only, if set, limits the run to the cases whose ID contains it.
 	Only string
@@ -50,6 +51,8 @@ type Plugin struct {
 	SHA256  string         `toml:"sha256,omitempty"`
 	Options map[string]any `toml:"options,omitempty"`
 }
+
+const maxScratch = 24
 
 // kit is one run.
 type kit struct {
@@ -114,11 +117,15 @@ func (k *kit) locate() (err error) {
 	if err == nil {
 		parent, err = filepath.EvalSymlinks(parent)
 	}
+	if err == nil && len(parent) > maxScratch {
+		err = fmt.Errorf("%s is longer than %d bytes, which leaves no room for the names of sockets", parent, maxScratch)
+	}
 	if err == nil {
-		k.scratch, err = os.MkdirTemp(parent, "cordon-check-")
+		k.scratch = filepath.Join(parent, "cordon-check-"+rand.Text()[:5])
+		err = os.Mkdir(k.scratch, 0o700)
 	}
 	if err != nil {
-		return fmt.Errorf("no place for scratch files: %w\n  name a writable directory for them", err)
+		return fmt.Errorf("no place for scratch files: %w\n  name a writable directory with a short path", err)
 	}
 	return nil
 }
@@ -144,8 +151,8 @@ func (k *kit) describe() (Report, error) {
 		return Report{}, fmt.Errorf("cannot describe backend %s: %s", k.Backend, why)
 	}
 	backend := backends[0]
-	if !backend.Available || len(backend.Features) == 0 {
-		return Report{}, &UnavailableError{k.Backend, cmp.Or(backend.Problem, "it claims no feature"), cmp.Or(backend.Remedy, "choose another from: cordon backend ls")}
+	if !backend.Available || !backend.Features.Has(policy.Files) {
+		return Report{}, &UnavailableError{k.Backend, cmp.Or(backend.Problem, "it does not claim to confine files"), cmp.Or(backend.Remedy, "choose another from: cordon backend ls")}
 	}
 	return Report{Backend: k.Backend, Summary: backend.Summary, Claims: backend.Features}, nil
 }

@@ -52,7 +52,7 @@ type site struct {
 	cleanups            []func()
 }
 
-func (k *kit) newRoot() string { return k.scratch + "/" + strconv.FormatInt(k.serial.Add(1), 10) }
+func (k *kit) newRoot() string { return k.scratch + "/" + strconv.FormatInt(k.serial.Add(1), 36) }
 
 func (k *kit) newSite(s stage, root string) (_ *site, err error) {
 	made := &site{kit: k, root: root, names: []string{"$/", root + "/"}, servers: map[string]*server{}}
@@ -128,7 +128,7 @@ func (s *site) command(argv ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.kit.ctx, argv[0], argv[1:]...)
 	cmd.Dir = s.path("$/work")
 	cmd.Env = s.paths([]string{
-		"HOME=$/home", "XDG_STATE_HOME=$/state", "CORDON_RUNTIME_DIR=$/run", "TMPDIR=$/tmp", callerVariable + "=" + callerSecret,
+		"HOME=$/home", "XDG_STATE_HOME=$/state", "CORDON_RUNTIME_DIR=$/r", "TMPDIR=$/tmp", callerVariable + "=" + callerSecret,
 	})
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.WaitDelay = time.Second

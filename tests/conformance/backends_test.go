@@ -24,10 +24,19 @@ func TestBackends(t *testing.T) {
 func TestBackendsAsAnOrdinaryAccount(t *testing.T) {
 	harness.EachBackend(t, func(t *testing.T, backend string) {
 		world := harness.NewWorld(t, harness.Ordinary())
-		expectToHold(t, world.Run("backend", "check", "--json", "--scratch", world.Work, backend))
-		if left, err := os.ReadDir(world.Work); err != nil || len(left) > 0 {
-			t.Errorf("the kit left %v behind (%v)", left, err)
+		scratch, err := os.MkdirTemp("/tmp", "k") // the world's path is too long
+		if err != nil {
+			t.Fatal(err)
 		}
+		defer func() {
+			if err := os.Remove(scratch); err != nil {
+				t.Errorf("the kit left something behind: %v", err)
+			}
+		}()
+		if err := os.Chown(scratch, world.UID, -1); err != nil {
+			t.Fatal(err)
+		}
+		expectToHold(t, world.Run("backend", "check", "--json", "--scratch", scratch, backend))
 	})
 }
 

@@ -125,5 +125,6 @@ func TestWhatCannotBeCheckedIsAnError(t *testing.T) {
 	world.Run("backend", "check").Expect(125, "cordon backend ls")
 	world = installLiar(t, "")
 	world.Run("backend", "check", "liar", "--only", "no such case").Expect(125, "no case has")
-	world.Run("backend", "check", "liar", "--scratch", world.Path("absent")).Expect(125, "scratch")
+	world.Run("backend", "check", "liar", "--scratch", world.Path("absent")).Expect(125, "no such file")
+	world.Run("backend", "check", "liar", "--scratch", world.Home).Expect(125, "longer than")
 }

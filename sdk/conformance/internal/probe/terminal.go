@@ -69,7 +69,6 @@ func onNewTerminal(feed func(master, slave *os.File, args []string) error) opera
 
 func push(args []string) error {
 	for _, char := range []byte(Written) {
-		//nolint:staticcheck // no wrapper passes a request of full width
 		if _, _, errno := syscall.Syscall(syscall.SYS_IOCTL, 0, uintptr(number(args[0])), uintptr(unsafe.Pointer(&char))); errno != 0 {
 			return errno
 		}
