@@ -14,12 +14,16 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/cordon/cordon/core/internal/guest/wire"
 )
 
 // ErrEnded is returned for a sandbox that is no longer there.
 var ErrEnded = errors.New("the sandbox has ended")
+
+// stopInterval paces the only message that a guest may repeat at will.
+const stopInterval = 200 * time.Microsecond
 
 // Client talks to one guest. It is safe for concurrent use.
 type Client struct {
@@ -83,6 +87,8 @@ func (c *Client) read() {
 		} else if !c.deliver(m) {
 			m.Close()
 			err = wire.ErrMalformed
+		} else if m.Kind == wire.Status && stopped(m.Value) {
+			time.Sleep(stopInterval)
 		}
 	}
 	c.conn.Close()
@@ -98,12 +104,6 @@ func (c *Client) deliver(m wire.Message) bool {
 	defer c.mutex.Unlock()
 	pending := c.calls[m.ID]
 	switch {
-	case m.Kind == wire.Status && len(m.Files) == 0 && stopped(m.Value):
-		// A stop may be overtaken by the end, and then has no one to tell.
-		if pending != nil && pending.process != nil {
-			pending.process.report(syscall.WaitStatus(m.Value))
-		}
-		return true
 	case pending == nil:
 		return false
 	case m.Kind == wire.Reply && !pending.replied:

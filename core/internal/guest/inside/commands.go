@@ -124,8 +124,7 @@ func (g *guest) reap() {
 		}
 		g.mutex.Unlock()
 		if known {
-			// A client that does not read must not hold up the others.
-			go func() { _ = cmd.channel.Send(wire.Message{Kind: wire.Status, ID: cmd.id, Value: uint32(status)}) }()
+			cmd.channel.tell(wire.Message{Kind: wire.Status, ID: cmd.id, Value: uint32(status)})
 		} else if err == syscall.ECHILD {
 			<-g.started
 		}

@@ -52,6 +52,7 @@ type command struct {
 type channel struct {
 	*wire.Conn
 	pids map[uint32]int // by request; guarded by guest.mutex
+	told chan struct{}  // closed when the last status has been sent; used by the reaper alone
 }
 
 func newGuest() (*guest, *channel, error) {
@@ -151,4 +152,18 @@ func (c *channel) reply(request wire.Message, step string, err error, files ...*
 	}
 	_ = c.Send(m)
 	m.Close()
+}
+
+// tell sends statuses in order, but never makes the reaper wait for a client that
+// does not read.
+func (c *channel) tell(status wire.Message) {
+	previous, sent := c.told, make(chan struct{})
+	c.told = sent
+	go func() {
+		defer close(sent)
+		if previous != nil {
+			<-previous
+		}
+		_ = c.Send(status)
+	}()
 }
