@@ -24,15 +24,15 @@ const maxSecretSize = 16 << 10
 // Credential is a checked config.Credential.
 type Credential struct {
 	// URL is shown without its query.
-	URL      string        `json:"url"`
-	Header   string        `json:"header"`
-	FromEnv  string        `json:"from_env,omitempty"`
-	FromFile string        `json:"from_file,omitempty"`
-	URLEnv   string        `json:"url_env"`
-	KeyEnv   string        `json:"key_env"`
-	Methods  []string      `json:"methods,omitempty"`
-	Paths    []string      `json:"paths,omitempty"`
-	Origin   config.Origin `json:"origin"`
+	URL      string
+	Header   string
+	FromEnv  string
+	FromFile string
+	URLEnv   string
+	KeyEnv   string
+	Methods  []string
+	Paths    []string
+	Origin   config.Origin
 
 	prefix string
 	url    *url.URL

@@ -29,7 +29,10 @@ func (hostLoopback) Listen(port uint16) (net.Listener, error) {
 }
 
 func (hostLoopback) Dial(ctx context.Context, port uint16) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp4", localhost(port).String())
+	// A server that was told "localhost" may have taken ::1 alone.
+	return dialFirst(ctx, []string{localhost(port).String(), Target{"::1", port}.String()}, func(ctx context.Context, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	})
 }
 
 // Openings is what a backend must let through on the host's loopback.

@@ -13,11 +13,11 @@ const firstUserPort = 1024
 // Plan is the network part of a policy, checked. It holds no secret.
 type Plan struct {
 	// Unfiltered is where network = "host" was set, if it is in force.
-	Unfiltered  *config.Origin `json:"unfiltered,omitempty"`
-	Hosts       Rules          `json:"hosts,omitempty"`
-	Forwards    []Forward      `json:"forwards,omitempty"`
-	Published   []Publication  `json:"published,omitempty"`
-	Credentials []Credential   `json:"credentials,omitempty"`
+	Unfiltered  *config.Origin
+	Hosts       Rules
+	Forwards    []Forward
+	Published   []Publication
+	Credentials []Credential
 
 	// secretNames has every from_env, also of credentials that were replaced.
 	secretNames []string
@@ -25,16 +25,16 @@ type Plan struct {
 
 // Forward leads a port of the sandbox's 127.0.0.1 to one server.
 type Forward struct {
-	Port   uint16        `json:"port"`
-	To     Target        `json:"to"`
-	Origin config.Origin `json:"origin"`
+	Port   uint16
+	To     Target
+	Origin config.Origin
 }
 
 // Publication leads a port of the host's 127.0.0.1 to one of the sandbox's.
 type Publication struct {
-	Host   uint16        `json:"host"`
-	Inside uint16        `json:"inside"`
-	Origin config.Origin `json:"origin"`
+	Host   uint16
+	Inside uint16
+	Origin config.Origin
 }
 
 // Parse reads the network settings of layers. It looks at nothing else; path
@@ -110,7 +110,7 @@ func (p *Plan) addForward(item config.Item) error {
 		return item.Origin.Errorf("cannot forward %q: a sandbox has no ports below %d", item.Value, firstUserPort).
 			Fix(`choose another port for the inside: "%d:%s"`, 10000+f.Port, f.To)
 	}
-	p.Hosts = append(p.Hosts, Rule{Entry: item.Value, Origin: item.Origin, host: f.To.Host, port: f.To.Port, forwarded: true})
+	p.Hosts = append(p.Hosts, Rule{Entry: item.Value, Origin: item.Origin, IsForward: true, host: f.To.Host, port: f.To.Port, forwarded: true})
 	return p.forward(f)
 }
 

@@ -12,8 +12,10 @@ import (
 
 // Rule is one entry of hosts.
 type Rule struct {
-	Entry  string        `json:"entry"`
-	Origin config.Origin `json:"origin"`
+	Entry  string
+	Origin config.Origin
+	// IsForward is set for an entry of forward, which allows its server too.
+	IsForward bool
 
 	// host is normalised. A wildcard has only its suffix: ".example.com", or "" for "*".
 	host     string

@@ -39,9 +39,6 @@ func newTarget(host, port string) (t Target, err error) {
 
 func (t Target) String() string { return net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) }
 
-// MarshalText writes HOST:PORT.
-func (t Target) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
-
 // isLocalhost reports whether clients take t to their own 127.0.0.1.
 func (t Target) isLocalhost() bool { return t.Host == "localhost" || t.Host == "127.0.0.1" }
 
