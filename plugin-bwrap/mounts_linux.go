@@ -28,8 +28,9 @@ type mounts struct {
 	around []place
 	made   map[string]bool
 	// pins lists, for each writable grant, the directories that must stay put.
-	pins     []pinned
-	expected []pid1.Mount
+	pins      []pinned
+	keptLinks []string
+	expected  []pid1.Mount
 }
 
 type pinned struct {
@@ -61,14 +62,14 @@ func (m *mounts) add(p place) error {
 	}
 	switch outer := m.outer(); outer.content {
 	case hostPath, hostDevice, ownProc:
-		if p.content == link {
+		if p.content == link || p.content == keptLink && outer.Access != policy.Write {
 			return nil // it is there already
 		}
 		if outer.Access == policy.Write && outer.content != ownProc {
 			m.pin(outer.Path, between(outer.Path, p.Path))
 		}
 	default:
-		if p.content == closed && !madeWithDev(p.Path) {
+		if p.content == keptLink || p.content == closed && !madeWithDev(p.Path) {
 			return nil // there is nothing to hide
 		}
 		m.leadTo(p.Path)
@@ -97,6 +98,9 @@ func (m *mounts) mount(p place) error {
 	switch p.content {
 	case link:
 		m.do("--symlink", p.source, p.Path)
+		return nil
+	case keptLink:
+		m.keptLinks = append(m.keptLinks, p.Path)
 		return nil
 	case hostPath, hostDevice:
 		err = m.bind(p)

@@ -33,6 +33,14 @@ func TestParentsOfRulesStayAndOtherRenamesWork(t *testing.T) {
 	tree.allows(launch, "ln w/a/b/file w/other/file", "mv w/other w/a/b/other")
 }
 
+func TestAProtectedLinkStaysAndStillLeadsOn(t *testing.T) {
+	tree := newTree(t, "w/dotfiles/rc", "w/dir/other")
+	tree.must(os.Symlink("../dotfiles/rc", tree.path("w/dir/rc")))
+	launch := tree.prepare(tree.request("w:rw", "w/dir/rc:ro", "w/dotfiles/rc:ro"))
+	tree.refuses(launch, "rm w/dir/rc", "mv w/dir/other w/dir/rc", "mv w/dir w/moved", "echo x >w/dir/rc")
+	tree.allows(launch, "grep -q dotfiles w/dir/rc", "test -L w/dir/rc", "rm w/dir/other")
+}
+
 func TestOwnTemporaryDirectories(t *testing.T) {
 	tree := newTree(t, "w/")
 	launch := tree.prepare(tree.request("w:rw"))
@@ -132,9 +140,9 @@ func TestGaps(t *testing.T) {
 		return strings.Join(names, " ")
 	}
 	for want, change := range map[string]func(*sdk.Request){
-		"/w/link host-sockets?": func(*sdk.Request) {},
-		"/w/link own-servers?":  func(r *sdk.Request) { r.Policy.HostNetwork = true },
-		"/w/link host-sockets":  func(r *sdk.Request) { r.Policy.HostNetwork, r.Policy.Sockets = true, []string{tree.path("socket")} },
+		"host-sockets?": func(*sdk.Request) {},
+		"own-servers?":  func(r *sdk.Request) { r.Policy.HostNetwork = true },
+		"host-sockets":  func(r *sdk.Request) { r.Policy.HostNetwork, r.Policy.Sockets = true, []string{tree.path("socket")} },
 		"/w/.git/absent /w/.git/config /w/.git/hooks /w/link /w/vendor host-sockets": func(r *sdk.Request) { r.Wraps = true },
 	} {
 		if got := gaps(change); got != want {

@@ -20,6 +20,7 @@ const (
 	ownProc
 	ownDev
 	link
+	keptLink // a link of the host's that must not be replaced
 )
 
 // place is one path of the sandbox's file system, with all beneath it that has
@@ -73,17 +74,14 @@ func (v *view) chooseRules() {
 	all := v.Policy.Paths
 	var held []policy.Rule
 	for _, rule := range all {
-		inWritable := all.Access(filepath.Dir(rule.Path)) == policy.Write
 		switch {
 		case !all.Narrows(rule):
 			held = append(held, rule)
 		case v.Wraps && (rule.Kind != policy.Directory || rule.Access == policy.Read && v.besideFileRule(rule)):
 			v.gaps = append(v.gaps, sdk.Gap{Path: rule.Path, Reason: "a mount would not outlast the path's replacement"})
-		case rule.Kind == policy.Symlink && inWritable:
-			v.gaps = append(v.gaps, sdk.Gap{Path: rule.Path, Reason: "bubblewrap cannot keep a symbolic link from being replaced"})
-		case rule.Kind == policy.Directory || rule.Kind == policy.File:
+		case rule.Kind != policy.Absent: // Cordon itself counts that as a Changing gap
 			held = append(held, rule)
-		} // Cordon itself counts the rest as Changing gaps.
+		}
 	}
 	v.rules = policy.NewRules(held...)
 	if v.Wraps {
@@ -118,11 +116,13 @@ func (v *view) leave(feature policy.Feature, reason string) {
 }
 
 func (v *view) addRule(rule policy.Rule) {
-	if rule.Access == policy.Closed {
-		v.places = append(v.places, place{Rule: rule, content: closed})
-	} else {
-		v.places = append(v.places, place{Rule: rule, content: hostPath})
+	what := hostPath
+	if rule.Kind == policy.Symlink {
+		what = keptLink
+	} else if rule.Access == policy.Closed {
+		what = closed
 	}
+	v.places = append(v.places, place{Rule: rule, content: what})
 }
 
 // provide adds a directory that belongs to this sandbox alone.

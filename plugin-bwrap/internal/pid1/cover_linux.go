@@ -11,24 +11,25 @@ import (
 	"github.com/cordon/cordon/sdk/role"
 )
 
-// coverRole hides the host's sockets. They come and go, and bubblewrap would make
-// a mount point on the host for one that has just gone; mount(2) makes none.
+// coverRole makes the mounts that bubblewrap cannot. It hides the host's sockets,
+// which come and go: for one that has just gone, bubblewrap would make a mount
+// point on the host. And it mounts on symbolic links, so that they stay.
 const coverRole role.Role = "bwrap-cover"
 
 func init() { coverRole.Run(cover) }
 
 // CoverArgv is the end of bubblewrap's options and the start of its command, for
-// a sandbox in which sockets must be hidden. That step is lent what it needs to
+// a sandbox with sockets to hide or links to keep. That step is lent what it needs to
 // mount. It gives it up and loads the seccomp filter before it runs what follows.
-func CoverArgv(executable string, filterFD int, sockets []string) []string {
+func CoverArgv(executable string, filterFD int, sockets, links []string) []string {
 	return slices.Concat([]string{"--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP", "--"},
-		coverRole.Argv(executable, strconv.Itoa(filterFD)), sockets, []string{"--"})
+		coverRole.Argv(executable, strconv.Itoa(filterFD)), sockets, []string{"--links"}, links, []string{"--"})
 }
 
 // cover relies on init keeping to one thread, which exec makes the only one.
 func cover(args []string) error {
-	end := slices.Index(args, "--")
-	if end < 1 || end == len(args)-1 || os.Getpid() != 1 {
+	links, end := slices.Index(args, "--links"), slices.Index(args, "--")
+	if links < 1 || end < links || end == len(args)-1 || os.Getpid() != 1 {
 		return errNotFirst
 	}
 	filter, err := readDescriptor(args[0])
@@ -37,9 +38,9 @@ func cover(args []string) error {
 	}
 	// Bubblewrap's mounts may belong to an outer user namespace.
 	if err := syscall.Unshare(syscall.CLONE_NEWNS); err != nil {
-		return errors.New("cannot hide the host's sockets beneath a grant: " + err.Error() + `; use backend = "bwrap+landlock"`)
+		return errors.New("cannot protect the sockets and links beneath a grant: " + err.Error() + `; use backend = "bwrap+landlock"`)
 	}
-	for _, socket := range args[1:end] {
+	for _, socket := range args[1:links] {
 		const shut = syscall.MS_REMOUNT | syscall.MS_BIND | syscall.MS_RDONLY | syscall.MS_NODEV | syscall.MS_NOSUID | syscall.MS_NOEXEC
 		err := syscall.Mount("/dev/null", socket, "", syscall.MS_BIND, "")
 		if err == nil {
@@ -49,10 +50,26 @@ func cover(args []string) error {
 			return &os.PathError{Op: "hide", Path: socket, Err: err}
 		}
 	}
+	for _, link := range args[links+1 : end] {
+		if err := mountOnItself(link); err != nil {
+			return &os.PathError{Op: "protect", Path: link, Err: err}
+		}
+	}
 	if err := errors.Join(dropCapabilities(), loadFilter(filter)); err != nil {
 		return err
 	}
 	return syscall.Exec(args[end+1], args[end+1:], os.Environ())
+}
+
+// mountOnItself names the link by a descriptor, since mount(2) would follow it.
+func mountOnItself(link string) error {
+	fd, err := open(link)
+	if err != nil {
+		return err
+	}
+	defer syscall.Close(fd)
+	name := "/proc/self/fd/" + strconv.Itoa(fd)
+	return syscall.Mount(name, name, "", syscall.MS_BIND, "")
 }
 
 func dropCapabilities() error {
