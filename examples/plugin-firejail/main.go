@@ -32,6 +32,9 @@ func main() { sdk.Serve(backend{}) }
 type backend struct{}
 
 func (backend) Describe(ctx context.Context, query sdk.Query) (sdk.Description, error) {
+	if os.Geteuid() == 0 {
+		return sdk.Description{Problem: "firejail's closed files and directories are open to root", Remedy: "run Cordon as an ordinary account"}, nil
+	}
 	_, err := os.Stat(firejail)
 	if err == nil && !query.Quick {
 		err = exec.CommandContext(ctx, firejail, "--noprofile", "--net=none", "/bin/true").Run()

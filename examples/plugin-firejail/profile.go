@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/cordon/cordon/sdk"
 	"github.com/cordon/cordon/sdk/policy"
@@ -26,12 +25,14 @@ func translate(p policy.Policy, self string) (profile []byte, gaps []sdk.Gap, er
 	if !p.HostNetwork {
 		profile = append(profile, "net none\n"...)
 	}
+	awkward := regexp.MustCompile(`[^\w/.+:=@[:^ascii:]-]`)
 	add := func(command, path string) {
-		// A profile has no quoting: these would start a comment, a macro, a pattern or a new line.
-		if strings.ContainsAny(path, `#$*?[\`) || strings.ContainsFunc(path, unicode.IsControl) || strings.Contains(path+" ", "  ") {
+		// A profile has no quoting. It has patterns, so "?" stands in for what it would misread.
+		pattern := awkward.ReplaceAllString(path, "?")
+		if matches, _ := filepath.Glob(pattern); pattern != path && len(matches) != 1 {
 			err = fmt.Errorf("firejail cannot name the path %q\n  rename it, or choose another backend", path)
 		}
-		profile = fmt.Appendf(profile, "%s %s\n", command, path)
+		profile = fmt.Appendf(profile, "%s %s\n", command, pattern)
 	}
 	// Firejail starts with everything open. A whitelist empties the top directory
 	// that it is in; what no whitelist can reach is closed entry by entry.
@@ -40,22 +41,24 @@ func translate(p policy.Policy, self string) (profile []byte, gaps []sdk.Gap, er
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			switch path := filepath.Join(dir, entry.Name()); {
-			case entry.Type() == os.ModeSymlink || rules.Access(path) != policy.Closed || path == "/dev":
-			case len(rules.Beneath(path)) == 0:
+			case entry.Type() == os.ModeSymlink || rules.Access(path) != policy.Closed || path == "/run/firejail":
+			case len(rules.Beneath(path)) == 0 && path != "/dev" && path != "/run":
 				add("blacklist", path)
-			case !whitelistable(path):
+			case whitelistable(path) || path == "/dev":
+				add("read-only", path)
+			default:
 				closeAround(path)
 			}
 		}
 	}
 	closeAround("/")
 	add("read-only", "/")
-	add("read-write", "/dev/shm")
 	for _, link := range p.Links {
 		if whitelistable(link.Path) && rules.Access(link.Path) == policy.Closed && filepath.Dir(link.Path) != "/" {
 			add("whitelist", link.Path)
 		}
 	}
+	pinned := map[string]bool{}
 	for _, rule := range rules {
 		above, _ := rules.Deciding(filepath.Dir(rule.Path))
 		if rule.Kind == policy.Absent || policy.Contains("/dev", rule.Path) && !rules.Narrows(rule) {
@@ -70,7 +73,8 @@ func translate(p policy.Policy, self string) (profile []byte, gaps []sdk.Gap, er
 		}
 		// A mount point cannot be renamed, so the way to a rule becomes a row of them.
 		for i := len(above.Path) + 1; above.Access == policy.Write && i < len(rule.Path); i++ {
-			if dir := rule.Path[:i]; rule.Path[i] == '/' && rules.Beneath(dir)[0] == rule {
+			if dir := rule.Path[:i]; rule.Path[i] == '/' && !pinned[dir] {
+				pinned[dir] = true
 				add("read-only", dir)
 				add("read-write", dir)
 			}
