@@ -77,7 +77,11 @@ func Open(options Options) (*Host, error) {
 	if err := h.findPlaces(); err != nil {
 		return nil, err
 	}
-	return h, h.findBackends(catalog)
+	if err := h.findBackends(catalog); err != nil {
+		return nil, err
+	}
+	h.backends.Plugins.AdoptEarly()
+	return h, nil
 }
 
 func defaultLogger(name string) hclog.Logger {
@@ -123,6 +127,9 @@ func (h *Host) findBackends(catalog plugins.Catalog) error {
 // process that opens a Host with them behaves like this one.
 func (h *Host) Options() Options { return h.options }
 
+// PluginDirs returns the config's plugin directories as absolute paths.
+func (h *Host) PluginDirs() []string { return slices.Clone(h.places.pluginDirs) }
+
 func (h *Host) getenv(name string) string {
 	for _, variable := range slices.Backward(h.options.Environ) {
 		if key, value, _ := strings.Cut(variable, "="); key == name {
@@ -139,7 +146,7 @@ func (h *Host) openRunDir() (*rundir.Dir, error) {
 		return nil, ErrClosed
 	}
 	if h.runDir == nil {
-		dir, err := rundir.Open(h.places.runtime, h.options.Binary)
+		dir, err := rundir.Open(h.places.ownRuntime, h.options.Binary)
 		if err != nil {
 			return nil, fmt.Errorf("cannot use the runtime directory: %w\n  fix that, or name another one in CORDON_RUNTIME_DIR", err)
 		}

@@ -54,16 +54,15 @@ type launch struct {
 // Start returns a sandbox whose confinement has been proved, or an error and no
 // process. The context bounds only the start.
 func (h *Host) Start(ctx context.Context, spec Spec) (_ *Sandbox, err error) {
+	l, err := h.resolve(spec)
+	if err != nil {
+		return nil, err
+	}
 	dir, err := h.beginStart()
 	if err != nil {
 		return nil, err
 	}
 	defer h.starting.Done()
-
-	l, err := h.resolve(spec, dir.Path)
-	if err != nil {
-		return nil, err
-	}
 	s := newSandbox(h, l)
 	l.network.live = true
 	defer func() {
@@ -104,9 +103,9 @@ func (h *Host) beginStart() (*rundir.Dir, error) {
 }
 
 // resolve works out the policy without changing anything.
-func (h *Host) resolve(spec Spec, tempRoot string) (l *launch, err error) {
+func (h *Host) resolve(spec Spec) (l *launch, err error) {
 	l = &launch{spec: spec, id: strings.ToLower(rand.Text()[:10])}
-	l.temp = filepath.Join(tempRoot, l.id)
+	l.temp = filepath.Join(h.places.ownRuntime, l.id)
 	if l.profile, err = h.findProfile(spec); err != nil {
 		return nil, err
 	}

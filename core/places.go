@@ -11,6 +11,7 @@ import (
 
 	"github.com/cordon/cordon/core/config"
 	"github.com/cordon/cordon/core/internal/resolve"
+	"github.com/cordon/cordon/core/internal/rundir"
 	"github.com/cordon/cordon/sdk/policy"
 )
 
@@ -19,7 +20,9 @@ type places struct {
 	home string
 	// state outlives a restart; runtime holds sockets and temporary files.
 	state, runtime string
-	pluginDirs     []string
+	// ownRuntime is this host's part of runtime.
+	ownRuntime string
+	pluginDirs []string
 }
 
 func (h *Host) findPlaces() error {
@@ -43,6 +46,7 @@ func (h *Host) findPlaces() error {
 	if p.runtime, err = h.path(config.Item{Value: cmp.Or(h.getenv("CORDON_RUNTIME_DIR"), inTmp("cordon"))}); err != nil {
 		return err
 	}
+	p.ownRuntime = rundir.Name(p.runtime)
 	for _, item := range h.options.Config.Items("plugin_dirs", h.options.Config.PluginDirs...) {
 		dir, err := h.path(item)
 		if err != nil {

@@ -62,7 +62,7 @@ type NotHeld struct {
 // Resolve is the part of Plan that needs no backend: it starts no plugin, and
 // leaves the fields from Backend on empty, but for a backend that is named.
 func (h *Host) Resolve(spec Spec) (*Plan, error) {
-	l, err := h.resolve(spec, h.plannedTemp())
+	l, err := h.resolve(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (h *Host) Resolve(spec Spec) (*Plan, error) {
 
 // Plan resolves a spec and chooses its backend, and creates nothing that lasts.
 func (h *Host) Plan(ctx context.Context, spec Spec) (*Plan, error) {
-	l, err := h.resolve(spec, h.plannedTemp())
+	l, err := h.resolve(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -88,9 +88,6 @@ func (h *Host) Plan(ctx context.Context, spec Spec) (*Plan, error) {
 	}
 	return plan, nil
 }
-
-// plannedTemp stands for the directory that a start would make.
-func (h *Host) plannedTemp() string { return h.places.runtime + "/host-N" }
 
 func (l *launch) plan() *Plan {
 	r := l.resolved

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"sync/atomic"
@@ -13,11 +14,8 @@ import (
 	"github.com/cordon/cordon/sdk/role"
 )
 
-// The roles in which a binary that carries the built-in backends starts itself.
-const (
-	ServeRole   role.Role = "backends"
-	CatalogRole role.Role = "catalog"
-)
+// catalogRole prints a binary's Catalog.
+const catalogRole role.Role = "catalog"
 
 // Catalog describes a binary that carries built-in backends.
 type Catalog struct {
@@ -36,8 +34,12 @@ type Choice struct {
 
 var own atomic.Pointer[Catalog]
 
-// Register notes that this binary carries built-in backends.
-func Register(catalog Catalog) { own.Store(&catalog) }
+// Register notes that this binary carries built-in backends. In a process that
+// another binary started to ask about them, it answers and exits.
+func Register(catalog Catalog) {
+	catalogRole.Run(func([]string) error { return json.NewEncoder(os.Stdout).Encode(catalog) })
+	own.Store(&catalog)
+}
 
 // LoadCatalog asks a cordon binary what it carries. With an empty path it returns
 // what this binary has registered.
@@ -54,7 +56,7 @@ func LoadCatalog(binary string) (Catalog, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), Deadline)
 	defer cancel()
-	ask := exec.CommandContext(ctx, path, CatalogRole.Argv(path)[1:]...)
+	ask := exec.CommandContext(ctx, path, catalogRole.Argv(path)[1:]...)
 	ask.Env = []string{}
 	var catalog Catalog
 	answer, err := ask.Output()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/cordon/cordon/plugins/spawn"
 	"github.com/cordon/cordon/sdk"
 )
 
@@ -69,8 +71,9 @@ const reinstall = "\n  install a working version of it, or choose another backen
 
 // client keeps one plugin process running.
 type client struct {
-	options *Options
-	command func() (argv []string, err error)
+	options    *Options
+	executable string
+	start      func(env []string) (*spawn.Process, error)
 
 	mutex   sync.Mutex
 	current *instance
@@ -88,16 +91,14 @@ func (c *client) connect(ctx context.Context) (*instance, error) {
 	if c.current != nil {
 		return c.current, nil
 	}
-	argv, err := c.command()
-	if err != nil {
-		return nil, err
-	}
 	socketDir, err := c.options.SocketDir()
 	if err != nil {
 		return nil, err
 	}
+	started := &instance{process: &process{name: c.executable}}
+	stopWatching := func() bool { return false }
+	defer func() { stopWatching() }()
 	// The socket's directory is private, so AutoMTLS would add nothing but 20 ms.
-	started := &instance{process: newProcess(argv)}
 	started.plugin = plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:     sdk.Handshake(),
 		Plugins:             plugin.PluginSet{},
@@ -108,13 +109,18 @@ func (c *client) connect(ctx context.Context) (*instance, error) {
 		Stderr:              &started.process.complaints,
 		PluginLogBufferSize: 4096,
 		UnixSocketConfig:    &plugin.UnixSocketConfig{TempDir: socketDir},
-		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, _ string) (runner.Runner, error) {
-			started.process.env = cmd.Env
+		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, dir string) (_ runner.Runner, err error) {
+			if started.process.Process, err = c.start(cmd.Env); err != nil {
+				return nil, errors.Join(err, os.Remove(dir))
+			}
+			stopWatching = context.AfterFunc(ctx, started.process.kill)
 			return started.process, nil
 		},
 	})
-	defer context.AfterFunc(ctx, started.process.kill)()
 	protocol, err := started.plugin.Client()
+	if started.process.Process == nil {
+		return nil, err
+	}
 	if err != nil {
 		started.stop()
 		return nil, errors.Join(context.Cause(ctx), explainStart(err, started.process))
@@ -127,8 +133,6 @@ func (c *client) connect(ctx context.Context) (*instance, error) {
 func explainStart(err error, p *process) error {
 	text, _, _ := strings.Cut(err.Error(), "\n")
 	switch {
-	case p.ID() == "":
-		return fmt.Errorf("the plugin cannot be started: %w%s", err, reinstall)
 	case strings.Contains(text, "timeout"):
 		return fmt.Errorf("the plugin timed out: no handshake within %v%s", Deadline, reinstall)
 	case strings.Contains(text, "API version"):

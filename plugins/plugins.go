@@ -4,6 +4,7 @@
 package plugins
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/cordon/cordon/plugins/spawn"
 	"github.com/cordon/cordon/sdk"
 )
 
@@ -36,6 +38,7 @@ type Options struct {
 // concurrent use.
 type Manager struct {
 	options Options
+	builtin builtinStarter
 
 	mutex   sync.Mutex
 	running map[string]*client // by executable
@@ -49,7 +52,16 @@ type Plugin struct {
 
 // NewManager starts nothing yet.
 func NewManager(options Options) *Manager {
-	return &Manager{options: options, running: map[string]*client{}}
+	return &Manager{options: options, builtin: builtinStarter{executable: options.Catalog.Executable}, running: map[string]*client{}}
+}
+
+// AdoptEarly connects, in the background, to the process of spawn.Early if there is one.
+func (m *Manager) AdoptEarly() {
+	if process := spawn.TakeEarly(); process != nil {
+		m.builtin.early.Store(process)
+		// If this fails, so will the first call, which reports it.
+		go m.client(m.builtin.executable, m.builtin.start).connect(context.Background()) //nolint:errcheck
+	}
 }
 
 // Names lists the built-in backends, then the external ones.
@@ -75,23 +87,35 @@ func (m *Manager) Find(name string) (Plugin, error) {
 	for _, dir := range m.options.Dirs {
 		path := filepath.Join(dir, filePrefix+name)
 		if _, err := os.Lstat(path); err == nil {
-			return m.plugin(name, path, func() ([]string, error) { return []string{path}, trust(path, pin) }), nil
+			start := func(env []string) (*spawn.Process, error) { return startExternal(path, pin, env) }
+			return Plugin{backend{m.client(path, start), name}, path}, nil
 		}
 	}
 	if own := m.options.Catalog.Executable; pin == "" && slices.Contains(m.options.Catalog.Backends, name) {
-		return m.plugin(name, own, func() ([]string, error) { return ServeRole.Argv(own), nil }), nil
+		return Plugin{backend{m.client(own, m.builtin.start), name}, own}, nil
 	}
 	return Plugin{}, fmt.Errorf("there is no backend %q: found no %s in plugin_dirs %q\n  install it there, or choose one of: %s",
 		name, filePrefix+name, m.options.Dirs, strings.Join(m.Names(), ", "))
 }
 
-func (m *Manager) plugin(name, executable string, command func() ([]string, error)) Plugin {
+func (m *Manager) client(executable string, start func(env []string) (*spawn.Process, error)) *client {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	if m.running[executable] == nil {
-		m.running[executable] = &client{options: &m.options, command: command}
+		m.running[executable] = &client{options: &m.options, executable: executable, start: start}
 	}
-	return Plugin{backend{m.running[executable], name}, executable}
+	return m.running[executable]
+}
+
+func startExternal(path, pin string, env []string) (*spawn.Process, error) {
+	if err := trust(path, pin); err != nil {
+		return nil, err
+	}
+	process, err := spawn.Start([]string{path}, env)
+	if err != nil {
+		return nil, fmt.Errorf("%w%s", err, reinstall)
+	}
+	return process, nil
 }
 
 // Stop ends every plugin process. Sandboxes do not depend on them, and a later
@@ -103,6 +127,7 @@ func (m *Manager) Stop() {
 	for _, c := range clients {
 		c.stop(nil)
 	}
+	m.builtin.discard()
 }
 
 func validName(name string) bool {

@@ -4,116 +4,55 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
-	"os/exec"
-	"runtime"
 	"strconv"
 	"strings"
-	"sync"
-	"syscall"
 	"time"
 
 	"github.com/cordon/cordon/internal/excerpt"
+	"github.com/cordon/cordon/plugins/spawn"
 )
 
-// process starts a plugin for go-plugin, whose own runner would hand it the
-// host's standard input and let it outlive the host.
+// process runs a plugin for go-plugin, whose own runner would hand it the host's
+// standard input and let it outlive the host.
 type process struct {
-	argv, env  []string
+	*spawn.Process
+	name       string
 	complaints excerpt.Buffer
-	exited     chan struct{}
-
-	mutex          sync.Mutex
-	cmd            *exec.Cmd
-	stdout, stderr *os.File
-	killed         bool
 }
 
-func newProcess(argv []string) *process { return &process{argv: argv, exited: make(chan struct{})} }
-
-func (p *process) Start(context.Context) error {
-	started := make(chan error)
-	go func() {
-		runtime.LockOSThread() // the parent-death signal follows this thread, not the process
-		defer runtime.UnlockOSThread()
-		err := p.start()
-		if started <- err; err == nil {
-			_ = p.cmd.Wait()
-			close(p.exited)
-			p.kill()
-		}
-	}()
-	return <-started
-}
-
-func (p *process) start() error {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.killed {
-		return context.Canceled
-	}
-	cmd := &exec.Cmd{Path: p.argv[0], Args: p.argv, Env: p.env, Dir: "/", SysProcAttr: diesWithParent()}
-	_, lifelineErr := cmd.StdinPipe() // held open until Wait
-	stdout, stdoutEnd, stdoutErr := os.Pipe()
-	defer stdoutEnd.Close()
-	stderr, stderrEnd, stderrErr := os.Pipe()
-	defer stderrEnd.Close()
-	cmd.Stdout, cmd.Stderr = stdoutEnd, stderrEnd
-	err := errors.Join(lifelineErr, stdoutErr, stderrErr)
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		stdout.Close()
-		stderr.Close()
-		return err
-	}
-	p.cmd, p.stdout, p.stderr = cmd, stdout, stderr
-	return nil
-}
-
-// kill ends the plugin and its group, and stops waiting for a stray descendant
-// that holds its pipes.
+// kill ends the plugin, and stops waiting for a stray descendant that holds its pipes.
 func (p *process) kill() {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.cmd != nil && !p.killed {
-		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
-		soon := time.Now().Add(200 * time.Millisecond)
-		_ = p.stdout.SetReadDeadline(soon)
-		_ = p.stderr.SetReadDeadline(soon)
-	}
-	p.killed = true
-}
-
-func (p *process) Wait(context.Context) error {
-	<-p.exited
-	p.stdout.Close()
-	p.stderr.Close()
-	return nil
+	p.Process.Kill()
+	soon := time.Now().Add(200 * time.Millisecond)
+	_ = p.Process.Stdout.SetReadDeadline(soon)
+	_ = p.Process.Stderr.SetReadDeadline(soon)
 }
 
 // lastWords describes the end of a process that has been stopped.
 func (p *process) lastWords() string {
-	<-p.exited
-	first, _, _ := strings.Cut(p.complaints.String(), "\n")
-	if first == "" {
-		return p.cmd.ProcessState.String()
+	status := p.Process.Wait()
+	words := "exit status " + strconv.Itoa(status.ExitStatus())
+	if status.Signaled() {
+		words = "signal: " + status.Signal().String()
 	}
-	return p.cmd.ProcessState.String() + ": " + strconv.Quote(first)
+	if first, _, _ := strings.Cut(p.complaints.String(), "\n"); first != "" {
+		words += ": " + strconv.Quote(first)
+	}
+	return words
 }
 
-func (p *process) ID() string {
-	if p.cmd == nil {
-		return ""
-	}
-	return strconv.Itoa(p.cmd.Process.Pid)
+func (p *process) Wait(context.Context) error {
+	p.Process.Wait()
+	p.Close()
+	return nil
 }
 
+func (*process) Start(context.Context) error     { return nil }
 func (p *process) Kill(context.Context) error    { p.kill(); return nil }
-func (p *process) Name() string                  { return p.argv[0] }
-func (p *process) Stdout() io.ReadCloser         { return p.stdout }
-func (p *process) Stderr() io.ReadCloser         { return p.stderr }
+func (p *process) ID() string                    { return strconv.Itoa(p.PID) }
+func (p *process) Name() string                  { return p.name }
+func (p *process) Stdout() io.ReadCloser         { return p.Process.Stdout }
+func (p *process) Stderr() io.ReadCloser         { return p.Process.Stderr }
 func (*process) Diagnose(context.Context) string { return "" }
 
 // PluginToHost refuses TCP, on which any account could talk to the plugin.

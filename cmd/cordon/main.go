@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	_ "github.com/cordon/cordon/cmd/cordon/internal/headstart"
 	"github.com/cordon/cordon/core"
 	"github.com/cordon/cordon/core/config"
 	"github.com/cordon/cordon/internal/fds"

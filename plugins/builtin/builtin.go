@@ -3,7 +3,6 @@
 package builtin
 
 import (
-	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -34,13 +33,10 @@ var auto = []plugins.Choice{
 // Init lets this binary serve as Cordon's plugins and helper processes. Call it
 // first in main or TestMain: in such a process it does the work and never returns.
 func Init() {
-	plugins.ServeRole.Run(func([]string) error {
-		sdk.ServeNamed(func(name string) sdk.Backend {
-			if backend, ok := backends[name]; ok {
-				return backend()
-			}
-			return nil
-		})
+	plugins.ServeBuiltin(func(name string) sdk.Backend {
+		if backend, ok := backends[name]; ok {
+			return backend()
+		}
 		return nil
 	})
 	executable, err := os.Executable()
@@ -50,7 +46,5 @@ func Init() {
 	if err != nil {
 		return // core.Open then asks for the path of a binary
 	}
-	catalog := plugins.Catalog{Executable: executable, Backends: slices.Sorted(maps.Keys(backends)), Auto: auto}
-	plugins.CatalogRole.Run(func([]string) error { return json.NewEncoder(os.Stdout).Encode(catalog) })
-	plugins.Register(catalog)
+	plugins.Register(plugins.Catalog{Executable: executable, Backends: slices.Sorted(maps.Keys(backends)), Auto: auto})
 }

@@ -44,7 +44,7 @@ var meanings = [...]struct {
 	{HostPorts, "listed ports of the host's loopback are reachable"},
 	{PortRedirect, "such a port can have another number inside"},
 	{PublishedPorts, "the sandbox can serve the host on listed loopback ports"},
-	{HostSockets, "the host's unix sockets are closed"},
+	{HostSockets, "the host's unix sockets are closed (later ones need changing-paths)"},
 	{NamedSockets, "listed unix sockets of the host are reachable"},
 	{OwnServers, "the sandbox's own unix and loopback servers work"},
 	{Processes, "other processes cannot be signalled, traced or adjusted"},

@@ -4,12 +4,14 @@
 package rundir
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -57,13 +59,25 @@ type Dir struct {
 	sweep   *time.Timer
 }
 
-// Open makes a directory under root. Executable is a binary that has the janitor.
-func Open(root, executable string) (_ *Dir, err error) {
+// maxRoot leaves room for a plugin's socket within the 103 bytes that macOS allows.
+const maxRoot = 50
+
+// Name picks the path of a host's directory under root.
+func Name(root string) string {
+	return filepath.Join(root, janitor.Prefix+strings.ToLower(rand.Text()[:8]))
+}
+
+// Open makes the directory that Name picked. Executable is a binary that has the janitor.
+func Open(path, executable string) (*Dir, error) {
+	root := filepath.Dir(path)
+	if len(root) > maxRoot {
+		return nil, fmt.Errorf("%s is longer than %d bytes, too long to hold sockets", root, maxRoot)
+	}
 	if err := Private(root); err != nil {
 		return nil, err
 	}
-	d := &Dir{}
-	if d.Path, err = os.MkdirTemp(root, janitor.Prefix); err != nil {
+	d := &Dir{Path: path}
+	if err := os.Mkdir(path, 0o700); err != nil {
 		return nil, err
 	}
 	if err := d.hire(executable); err != nil {

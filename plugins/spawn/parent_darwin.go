@@ -1,4 +1,4 @@
-package plugins
+package spawn
 
 import "syscall"
 
