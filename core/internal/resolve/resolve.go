@@ -23,6 +23,8 @@ type Input struct {
 	Named bool
 	// DirChosen is set if the caller named Dir, and so wants to start there.
 	DirChosen bool
+	// Unconfined is set for the backend that enforces nothing, where all of PATH works.
+	Unconfined bool
 	// Environ is the caller's environment.
 	Environ []string
 	// Temp is the sandbox's own temporary directory.
@@ -38,6 +40,8 @@ type Resolved struct {
 	Entries []Entry
 	// Make lists the directories to create before the start.
 	Make []string
+	// Files maps the files to write in the temporary directory to their content.
+	Files map[string]string
 	// Env is the environment of commands, Dir their working directory, and Command
 	// the one to run when none is given.
 	Env      []string
