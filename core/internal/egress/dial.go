@@ -27,7 +27,10 @@ type network struct {
 
 // dialForProxy connects a client of the proxy to t.
 func (g *Gateway) dialForProxy(ctx context.Context, t Target, scheme string) (net.Conn, error) {
-	// Not every client honours NO_PROXY for the address of a route.
+	// Not every client honours NO_PROXY for the address of a forward or a route.
+	if f := g.plan.forwardAt(t.Port); f != nil && t.isLocalhost() {
+		return g.dial(ctx, f.To, g.plan.Hosts, nil)
+	}
 	for _, r := range g.routes {
 		if t == localhost(r.port) {
 			near, far := net.Pipe()
@@ -80,7 +83,7 @@ func (g *Gateway) connect(ctx context.Context, t Target, rules Rules, via *url.U
 	if _, err := netip.ParseAddr(t.Host); err == nil || via != nil && !verdict.Rule.wildcard {
 		return dial(ctx, t.String())
 	}
-	addrs, err := g.network.lookup(ctx, "ip", t.Host)
+	addrs, err := g.lookup(ctx, t.Host)
 	if err != nil && via != nil {
 		return nil, &refusedError{t, refused(t, verdict.Rule, "this host cannot resolve it, and leaves only exact names to its own proxy")}
 	} else if err != nil {
@@ -101,6 +104,14 @@ func (g *Gateway) connect(ctx context.Context, t Target, rules Rules, via *url.U
 		return nil, &refusedError{t, refused(t, verdict.Rule, "it resolves to "+barred+", which a wildcard does not cover")}
 	}
 	return dialFirst(ctx, allowed[:min(len(allowed), 16)], dial)
+}
+
+func (g *Gateway) lookup(ctx context.Context, name string) ([]netip.Addr, error) {
+	// It is trusted with secrets in clear text, so no name server gets a say.
+	if name == "localhost" {
+		return []netip.Addr{netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback()}, nil
+	}
+	return g.network.lookup(ctx, "ip", name)
 }
 
 // dialFirst returns the first connection to be made. It moves on to the next

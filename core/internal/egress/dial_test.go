@@ -91,7 +91,7 @@ func TestTheHostsProxyIsUsed(t *testing.T) {
 				t.Errorf("%s through %s: %s", target, variable, answer.Status)
 			}
 		}
-		got, _ := send(t, f.client("HTTP_PROXY"), "GET", "http://exact.test/x")
+		got, _ := send(t, f.client("HTTP_PROXY"), "GET", "http://Exact.test/x")
 		contains(t, got, "200 hello exact.test/x")
 		contains(t, outer.log(), "connection connect exact.test:443", "connection connect 9.9.9.9:443", "connection connect exact.test:80")
 		if log := outer.log(); strings.Contains(log, "refusal") || strings.Contains(strings.Join(f.env, " ")+f.log(), outer.token) {

@@ -59,7 +59,7 @@ func (g *Gateway) Env(env []string) []string {
 		}
 		set["CORDON_SOCKS_PROXY"] = "socks5h://" + address
 		set["NODE_USE_ENV_PROXY"] = "1"
-		set["GIT_SSH_COMMAND"] = sshCommand(cmp.Or(environment(env).get("GIT_SSH_COMMAND"), "ssh"), g.options.Executable)
+		set["GIT_SSH_COMMAND"] = sshCommand(cmp.Or(environment(env).get("GIT_SSH_COMMAND"), defaultSSH), g.options.Executable)
 	}
 	for _, r := range g.routes {
 		env = without(env, r.KeyEnv, r.firstSecret)

@@ -4,7 +4,7 @@
 // It runs on the host, in the process that owns the sandbox, and relies on the
 // backend to close every other way. It dials only what a Plan allows, at the very
 // address that it checked, and sends a secret only to that secret's origin. It
-// imports config, audit and the sdk, and reads no variable of its own process.
+// imports config, audit and the sdk.
 package egress
 
 import (

@@ -22,6 +22,9 @@ func TestTwoSandboxesForwardOnePort(t *testing.T) {
 			t.Errorf("no forward at %v", port)
 		}
 		contains(t, f.log(), "connection connect db.test:5432")
+		if conn, answer := f.connectTo("localhost:5432"); answer.StatusCode != 200 || !echoes(conn) {
+			t.Error("no forward for a client that ignores NO_PROXY")
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/cordon/cordon/core/internal/audit"
@@ -114,7 +115,7 @@ func (g *Gateway) proxyPlain(w http.ResponseWriter, r *http.Request, t Target) {
 	}
 	relay(w, r, t, &httputil.ReverseProxy{Transport: transport, Rewrite: func(p *httputil.ProxyRequest) {
 		p.Out.URL.Host, p.Out.URL.RawQuery, p.Out.URL.User = t.String(), p.In.URL.RawQuery, nil
-		p.Out.Host = p.In.URL.Host
+		p.Out.Host = t.authority(p.In.URL)
 		for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 			if values, sent := p.In.Header[name]; sent {
 				p.Out.Header[name] = values
@@ -127,9 +128,18 @@ func (g *Gateway) proxyPlain(w http.ResponseWriter, r *http.Request, t Target) {
 func relay(w http.ResponseWriter, r *http.Request, t Target, proxy *httputil.ReverseProxy) {
 	proxy.FlushInterval, proxy.BufferPool, proxy.ErrorLog = -1, bufferPool{}, silent()
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) { explainFailure(w, t, err) }
-	_ = http.NewResponseController(w).EnableFullDuplex()
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
 	w.Header()["Content-Type"] = nil // or net/http would guess one
 	proxy.ServeHTTP(w, r)
+	// In full duplex, net/http breaks the connection's next request if it is left
+	// to read the end of this one's body itself. A client that has its answer may
+	// stop sending, so the wait is short.
+	if r.ContentLength != 0 && r.Header.Get("Upgrade") == "" {
+		_ = control.Flush()
+		_ = control.SetReadDeadline(time.Now().Add(time.Second))
+		r.Body.Close()
+	}
 }
 
 // transports keep connections to servers. They are never shared between sandboxes.
@@ -182,6 +192,8 @@ func explainFailure(w http.ResponseWriter, t Target, err error) {
 
 func explain(w http.ResponseWriter, status int, text string) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	text = "cordon: " + text + "\n"
+	w.Header().Set("Content-Length", strconv.Itoa(len(text)))
 	w.WriteHeader(status)
-	_, _ = io.WriteString(w, "cordon: "+text+"\n")
+	_, _ = io.WriteString(w, text)
 }

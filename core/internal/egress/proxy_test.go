@@ -58,9 +58,36 @@ func TestPlainRequestsArriveUnchangedButForTheLogin(t *testing.T) {
 		fmt.Fprint(w, r.Host, r.Header, string(body))
 	})).serve()
 	conn := f.dialPort(f.proxyPort)
-	fmt.Fprint(conn, "POST http://a.test/ HTTP/1.1\r\nHost: other.test\r\n"+f.login()+"Content-Length: 2\r\nConnection: close\r\n\r\nhi")
+	fmt.Fprint(conn, "POST http://ａ.test/ HTTP/1.1\r\nHost: other.test\r\n"+f.login()+"Content-Length: 2\r\nConnection: close\r\n\r\nhi")
 	got, _ := io.ReadAll(conn)
 	contains(t, string(got), "a.testmap[Content-Length:[2]]hi")
+}
+
+func TestUploadsThatAreAnsweredEarlyLeaveTheClientWorking(t *testing.T) {
+	f := start(t, hosts("a.test")).place("a.test:80", "9.9.9.9", webServer(t, hello)).serve()
+	client := f.client("HTTP_PROXY")
+	for i := range 300 {
+		answer, err := client.Post([]string{"http://a.test/", "http://other.test/"}[i%2], "", bytes.NewReader(make([]byte, 100*i)))
+		check(t, err)
+		if _, err := io.ReadAll(answer.Body); err != nil || answer.StatusCode != []int{200, 403}[i%2] {
+			t.Fatal(i, answer.Status, err)
+		}
+	}
+}
+
+func TestAnAnswerEndsThoughTheClientStopsSending(t *testing.T) {
+	f := start(t, hosts("a.test")).place("a.test:80", "9.9.9.9", tcpServer(t, func(conn net.Conn) {
+		_, _ = conn.Read(make([]byte, 1))
+		fmt.Fprint(conn, "HTTP/1.1 401 No\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nno\r\n0\r\n\r\n")
+		_, _ = io.Copy(io.Discard, conn)
+	})).serve()
+	conn := f.dialPort(f.proxyPort)
+	fmt.Fprint(conn, "POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\n"+f.login()+"Content-Length: 100\r\n\r\nsome")
+	answer, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	check(t, err)
+	if body, err := io.ReadAll(answer.Body); err != nil || string(body) != "no" {
+		t.Error(answer.Status, err)
+	}
 }
 
 func TestWebSocketWithoutATunnel(t *testing.T) {

@@ -109,7 +109,7 @@ func ambiguous(path string) bool {
 }
 
 func (r *route) rewrite(out *http.Request, secret string) {
-	out.URL.Scheme, out.URL.Host, out.URL.User, out.Host = r.url.Scheme, r.target.String(), nil, r.url.Host
+	out.URL.Scheme, out.URL.Host, out.URL.User, out.Host = r.url.Scheme, r.target.String(), nil, r.target.authority(r.url)
 	// The url's own query is not the sandbox's to change: it may say read_only=true.
 	if r.url.RawQuery != "" {
 		query := out.URL.Query()

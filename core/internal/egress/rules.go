@@ -145,7 +145,7 @@ func (rs Rules) check(t Target, own func() ([]netip.Addr, error)) Verdict {
 func refused(t Target, rule *Rule, reason string) Verdict {
 	entry := t.String()
 	if isDefaultPort(t.Port) {
-		entry = entry[:strings.LastIndexByte(entry, ':')]
+		entry = t.bare()
 	}
 	return Verdict{Rule: rule, Reason: reason, Allow: entry}
 }

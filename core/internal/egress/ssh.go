@@ -18,6 +18,10 @@ import (
 // rights than any command there.
 const connectRole role.Role = "connect"
 
+// defaultSSH remembers hosts in the sandbox's HOME. By itself, ssh looks only in
+// the account's real home, which is closed.
+const defaultSSH = `ssh -o 'UserKnownHostsFile=${HOME}/.ssh/known_hosts ~/.ssh/known_hosts'`
+
 func init() { connectRole.Run(connectStdio) }
 
 // sshCommand adds the ProxyCommand to ssh. Git hands the result to a shell, and ssh
@@ -41,6 +45,9 @@ func connectStdio(args []string) error {
 	conn, err := dialFromInside(args[0], args[1], os.Environ())
 	if err != nil {
 		return err
+	}
+	if home := os.Getenv("HOME"); home != "" {
+		_ = os.Mkdir(home+"/.ssh", 0o700) // for defaultSSH; without it, ssh only warns
 	}
 	go func() {
 		_, _ = io.Copy(conn, os.Stdin)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -38,6 +39,21 @@ func newTarget(host, port string) (t Target, err error) {
 }
 
 func (t Target) String() string { return net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) }
+
+// authority is the Host header for u, which names t. It is normalised, so that a
+// proxy further on reads the host that was checked.
+func (t Target) authority(u *url.URL) string {
+	if u.Port() == "" {
+		return t.bare()
+	}
+	return t.String()
+}
+
+// bare is t without its port.
+func (t Target) bare() string {
+	text := t.String()
+	return text[:strings.LastIndexByte(text, ':')]
+}
 
 // isLocalhost reports whether clients take t to their own 127.0.0.1.
 func (t Target) isLocalhost() bool { return t.Host == "localhost" || t.Host == "127.0.0.1" }
