@@ -104,22 +104,12 @@ func (l *launch) plan() *Plan {
 		plan.Env = append(plan.Env, name)
 	}
 	for _, layer := range l.layers {
-		plan.Hosts = append(plan.Hosts, layer.Hosts...)
-		plan.Forward = append(plan.Forward, layer.Forward...)
-		plan.Publish = append(plan.Publish, layer.Publish...)
-		for _, credential := range layer.Credentials {
-			plan.Credentials = append(plan.Credentials, credential.URL)
-		}
 		plan.Limits = config.Limits{
 			Memory:    cmp.Or(layer.Limits.Memory, plan.Limits.Memory),
 			Processes: cmp.Or(layer.Limits.Processes, plan.Limits.Processes),
 			CPUs:      cmp.Or(layer.Limits.CPUs, plan.Limits.CPUs),
 		}
 	}
-	if r.Policy.HostNetwork {
-		plan.Network = "host"
-	} else if len(plan.Hosts)+len(plan.Forward)+len(plan.Credentials) > 0 {
-		plan.Network = "proxy"
-	}
+	l.network.describe(plan)
 	return plan
 }

@@ -22,6 +22,9 @@ func main() {
 	os.Exit(report(rootCommand().Execute()))
 }
 
+// extraCommands come from files behind a build tag.
+var extraCommands []*cobra.Command
+
 // app is what all commands share.
 type app struct{ configFile string }
 
@@ -46,6 +49,7 @@ func rootCommand() *cobra.Command {
 	} {
 		root.AddCommand(commands()...)
 	}
+	root.AddCommand(extraCommands...)
 	return root
 }
 

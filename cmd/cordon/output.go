@@ -1,18 +1,26 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
 	"text/tabwriter"
 
 	"golang.org/x/term"
+
+	"github.com/cordon/cordon/core"
 )
 
 func printJSON[T any](value T) error {
-	encoder := json.NewEncoder(os.Stdout)
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := os.Stdout.Write(core.EscapeJSON(encoded.Bytes()))
+	return err
 }
 
 // newTable aligns tab-separated columns on standard output when it is flushed.

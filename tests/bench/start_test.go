@@ -1,0 +1,102 @@
+package bench_test
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/cordon/cordon/core"
+	"github.com/cordon/cordon/core/config"
+	"github.com/cordon/cordon/tests/harness"
+)
+
+// Nothing connects to the allowed host.
+func BenchmarkColdStart(b *testing.B) {
+	for _, c := range []struct{ name, host string }{{"offline", ""}, {"allowlist", "api.example.com"}} {
+		b.Run(c.name, func(b *testing.B) {
+			w := checkout(b)
+			contenders := []contender{codex(b, w, c.host).running(w, "true"), srt(w, c.host).running(w, "true")}
+			if c.host == "" {
+				contenders = append(contenders, firejail(w).running(w, "true"), bareBubblewrap(w))
+			}
+			for _, backend := range harness.Backends() {
+				contenders = append(contenders, cordonRun(b, backend, c.host).running(w, "true"))
+			}
+			compare(b, contenders...)
+		})
+	}
+}
+
+func BenchmarkCommandInAnOpenSandbox(b *testing.B) {
+	w := checkout(b)
+	host := openHost(b, w, config.Config{})
+	contenders := []contender{{name: "unconfined exec", run: func() error { return w.Command("/bin/true").Run() }}, bareBubblewrap(w)}
+	for _, backend := range harness.Backends() {
+		sandbox, err := host.Start(b.Context(), core.Spec{Policy: config.Policy{Backend: backend}})
+		if err != nil {
+			b.Fatal(err)
+		}
+		contenders = append(contenders, contender{name: "Go API, " + backend, run: func() error { return sandbox.Command("/bin/true").Run() }})
+	}
+	compare(b, contenders...)
+}
+
+func BenchmarkNewSandboxWithAWarmPlugin(b *testing.B) {
+	w := checkout(b)
+	host := openHost(b, w, config.Config{})
+	contenders := []contender{bareBubblewrap(w)}
+	for _, backend := range harness.Backends() {
+		contenders = append(contenders, contender{name: "Go API, " + backend, run: func() error {
+			sandbox, err := host.Start(b.Context(), core.Spec{Policy: config.Policy{Backend: backend}})
+			if err != nil {
+				return err
+			}
+			return errors.Join(sandbox.Command("/bin/true").Run(), sandbox.Close())
+		}})
+	}
+	compare(b, contenders...)
+}
+
+func BenchmarkStartAtScale(b *testing.B) {
+	grow := func(name string, sizes []int, make func(b *testing.B, w *harness.World, size int) []string) {
+		b.Run(name, func(b *testing.B) {
+			var contenders []contender
+			for _, size := range sizes {
+				w := checkout(b)
+				args := append(append([]string{"run"}, make(b, w, size)...), "--", "true")
+				contenders = append(contenders, command(fmt.Sprint(size), func() *exec.Cmd { return w.Cordon(args...) }))
+			}
+			compare(b, contenders...)
+		})
+	}
+	grow("profiles", []int{1, 10000}, func(b *testing.B, w *harness.World, size int) []string {
+		w.Run("run", "--user", "alice", "--", "true").Expect(0)
+		fill(b, w.Home+"/.local/state/cordon/profiles", size, size, true)
+		return []string{"--user", "alice"}
+	})
+	grow("files", []int{10, 100000}, func(b *testing.B, w *harness.World, size int) []string {
+		fill(b, w.Work, size, 100, false)
+		return nil
+	})
+	grow("files with a glob", []int{10, 100000}, func(b *testing.B, w *harness.World, size int) []string {
+		fill(b, w.Work, size, 100, false)
+		return []string{"--deny", "**/.env"}
+	})
+	for _, backend := range []string{"landlock", "bwrap+landlock"} {
+		grow("home entries, "+backend, []int{10, 1000, 10000}, func(b *testing.B, w *harness.World, size int) []string {
+			fill(b, w.Home, size, size, true)
+			return []string{"--backend", backend, "--rw", "home"}
+		})
+		grow("rules, "+backend, []int{10, 100, 1000}, func(b *testing.B, w *harness.World, size int) []string {
+			fill(b, w.Top+"/data", size, size, true)
+			var grants strings.Builder
+			for i := range size {
+				fmt.Fprintf(&grants, "'%s/data/e%d:ro',\n", w.Top, i)
+			}
+			w.Configure("[policy.workspace]\ngrants = [" + grants.String() + "]")
+			return []string{"--backend", backend}
+		})
+	}
+}
