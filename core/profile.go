@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/cordon/cordon/core/config"
 	"github.com/cordon/cordon/core/internal/profile"
 	"github.com/cordon/cordon/core/internal/resolve"
 	"github.com/cordon/cordon/sdk/policy"
@@ -45,12 +46,11 @@ func (h *Host) findProfile(spec Spec) (p *userProfile, err error) {
 		return nil, err
 	}
 	p.path = filepath.Join(p.root, p.user)
-	if len(p.policies) == 0 {
-		p.policies = []string{"workspace"}
-		if spec.User != "" {
-			p.policies = []string{cmp.Or(h.options.Config.DefaultPolicy, "base")}
-		}
+	defaults := []string{"workspace"}
+	if spec.User != "" {
+		defaults = []string{cmp.Or(h.options.Config.DefaultPolicy, "base")}
 	}
+	p.policies = config.WithDefault(spec.Policies, defaults)
 	return p, nil
 }
 
