@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -19,11 +20,18 @@ func TestTheKitCostsNothingAtStartUp(t *testing.T) {
 			if sawProbe = true; !slices.Equal(fields[len(fields)-2:], []string{"0", "allocs"}) {
 				t.Errorf("the probe does more than look at its arguments: %s", line)
 			}
-		case strings.Contains(fields[1], "conformance"), fields[1] == "testing":
+		case strings.Contains(fields[1], "conformance"):
 			t.Errorf("needless work at start-up: %s", line)
 		}
 	}
 	if !sawProbe {
 		t.Error("the trace does not show the probe")
+	}
+}
+
+func TestTheKitDoesNotImportTesting(t *testing.T) {
+	deps, err := exec.Command("go", "list", "-deps", "../../sdk/conformance").Output()
+	if imported := strings.Fields(string(deps)); err != nil || !slices.Contains(imported, "os") || slices.Contains(imported, "testing") {
+		t.Errorf("it imports %v (%v)", imported, err)
 	}
 }
