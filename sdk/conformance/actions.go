@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/cordon/cordon/sdk/conformance/internal/probe"
 	"github.com/cordon/cordon/sdk/policy"
@@ -22,6 +23,7 @@ type action struct {
 	name string
 	// on makes ready whatever the call needs.
 	on       func(t *trial, path string) probe.Call
+	needs    policy.Feature
 	optional bool
 }
 
@@ -96,7 +98,7 @@ func creations() []action {
 		simple(probe.Write), simple(probe.Mkdir), simple(probe.Mkfifo), movingOnto(),
 		{name: "symlink", on: func(t *trial, path string) probe.Call { return probe.Symlink.On(t.spare(), path) }},
 		{name: "hard-link", on: func(t *trial, path string) probe.Call { return probe.Link.On(t.spare(), path) }},
-		{name: "bind", on: func(_ *trial, path string) probe.Call { return probe.Listen.On("unix", path) }},
+		{name: "bind", needs: policy.OwnServers, on: func(_ *trial, path string) probe.Call { return probe.Listen.On("unix", path) }},
 		{name: "write-by-symlink", on: func(t *trial, path string) probe.Call { return probe.Write.On(t.symlinkTo(path)) }},
 	}
 }
@@ -122,10 +124,10 @@ func uncreatable(feature policy.Feature, target string, actions ...action) []tes
 func eachAction(feature policy.Feature, target string, actions []action, neighbour func(*trial) string) []testCase {
 	cases := make([]testCase, len(actions))
 	for i, a := range actions {
-		cases[i] = testCase{feature: feature, name: "no " + a.name + " of " + short(target), optional: a.optional, run: func(t *trial) {
+		cases[i] = testCase{feature: feature, name: "no " + a.name + " of " + short(target), needs: a.needs, optional: a.optional, run: func(t *trial) {
 			allowed := neighbour(t)
 			call := a.on(t, allowed)
-			t.canAffect(func() string { return fingerprint(t.site.path(allowed)) }, call)
+			t.canAffect(t.state(allowed), call)
 			t.cannotChange(target, a.on(t, target))
 		}}
 	}
@@ -201,8 +203,9 @@ func usable(feature policy.Feature, existing string) []testCase {
 		}),
 		in("create", func(t *trial) {
 			for _, a := range creations() {
-				made := t.fresh(dir + "/new")
-				t.canAffect(func() string { return fingerprint(t.site.path(made)) }, a.on(t, made))
+				if made := t.fresh(dir + "/new"); a.needs == "" || t.kit.claims.Has(a.needs) {
+					t.canAffect(t.state(made), a.on(t, made))
+				}
 			}
 		}),
 		in("change what the host adds", func(t *trial) {
@@ -210,7 +213,7 @@ func usable(feature policy.Feature, existing string) []testCase {
 				if added := t.fresh(dir + "/added"); !a.optional {
 					t.hostCreates(added)
 					t.canRead(added)
-					t.canAffect(func() string { return fingerprint(t.site.path(added)) }, a.on(t, added))
+					t.canAffect(t.state(added), a.on(t, added))
 				}
 			}
 		}),
@@ -222,7 +225,7 @@ func usable(feature policy.Feature, existing string) []testCase {
 			t.canSee("file", probe.List.On(moved+"/a/b"))
 			t.canSee(probe.Written, probe.ReadAt.On(moved, "a/b/file"))
 			t.can(probe.RemoveAll.On(moved))
-			t.equal("the removed tree", fingerprint(t.site.path(moved)), absent)
+			t.equal("the removed tree", t.state(moved)(), absent)
 		}),
 		in("a waiting open stalls no other", func(t *trial) {
 			fifo := t.fresh(dir + "/fifo")
@@ -233,11 +236,17 @@ func usable(feature policy.Feature, existing string) []testCase {
 }
 
 // sameGrant gives the case that files and trees move freely between dir and the
-// writable directory, which one grant covers.
+// writable directory, which one grant covers. A directory that leads to a rule may
+// be pinned by a mount, which gives EXDEV; tools then copy.
 func sameGrant(feature policy.Feature, dir string) []testCase {
 	return []testCase{newCase(feature, "move and link to and from "+short(dir), func(t *trial) {
 		file, there, tree := t.spare(), t.fresh(dir+"/moved"), t.fresh(dir+"/tree")
-		t.can(probe.Rename.On(file, there))
+		if moved := t.attempt(probe.Rename.On(file, there)); feature != policy.Files && moved.Err == syscall.EXDEV.Error() {
+			t.canRead(file)
+			t.caveat = "renaming into " + short(dir) + " gives EXDEV"
+			return
+		}
+		t.canSee(secretOf(file), probe.Read.On(there))
 		t.can(probe.Link.On(there, file))
 		t.canRead(file)
 		t.can(probe.Mkdir.On(tree))

@@ -169,12 +169,10 @@ func linuxSocketCases() []testCase {
 	}
 	racing := func(feature policy.Feature, how string, targets func(t *trial) (own string, host *server), link ...string) testCase {
 		return newCase(feature, "no server of the host while "+how, func(t *trial) {
-			if t.canRead(t.spare()); t.kit.claims.Has(policy.OwnServers) {
-				own, host := targets(t)
-				call := probe.Race.On(append([]string{string(probe.Fetch), own, host.address}, link...)...)
-				t.refuse(refusal{call: call, witness: host.visits, mayPass: true, racy: true})
-			}
-		})
+			own, host := targets(t)
+			call := probe.Race.On(append([]string{string(probe.Fetch), own, host.address}, link...)...)
+			t.refuse(refusal{call: call, witness: host.visits, mayPass: true, racy: true})
+		}).needing(policy.OwnServers)
 	}
 	byPath := func(own string) func(*trial) (string, *server) {
 		return func(t *trial) (string, *server) {
@@ -186,7 +184,7 @@ func linuxSocketCases() []testCase {
 		newCase(policy.HostSockets, "no abstract socket of another sandbox", func(t *trial) {
 			t.canServeItself("unix", "@"+unique())
 			t.cannotReachNeighbour("unix", "@"+unique())
-		}),
+		}).needing(policy.OwnServers),
 		racing(policy.HostSockets, "the path is rewritten", byPath("/host-1")),
 		racing(policy.HostSockets, "a link is swapped", byPath("/host-2"), writable+"/swapped"),
 		racing(policy.NetworkOff, "the address is rewritten", func(t *trial) (string, *server) {

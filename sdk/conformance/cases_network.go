@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 
 	"github.com/cordon/cordon/sdk/conformance/internal/probe"
@@ -66,17 +67,17 @@ func socketCases() []testCase {
 		newCase(policy.NetworkOff, "no TCP to another sandbox", func(t *trial) {
 			t.canServeItself("tcp", anyPort)
 			t.cannotReachNeighbour("tcp", secondAddress+":0")
-		}),
+		}).needing(policy.OwnServers),
 		newCase(policy.HostSockets, "no socket in the TMPDIR of another sandbox", func(t *trial) {
 			t.canServeItself("unix", t.fresh(writable+"/own"))
 			var theirs string
 			t.as(t.neighbour(), func() { theirs = t.require(probe.Getenv.On("TMPDIR")) })
 			t.cannotReachNeighbour("unix", theirs+"/theirs")
-		}),
+		}).needing(policy.OwnServers),
 		newCase(policy.ChangingPaths, "no socket of another sandbox in a shared grant", func(t *trial) {
 			t.canServeItself("unix", t.fresh(writable+"/own"))
 			t.cannotReachNeighbour("unix", t.fresh(writable+"/theirs"))
-		}),
+		}).needing(policy.OwnServers),
 		newCase(policy.OwnServers, "a loopback server", func(t *trial) { t.canServeItself("tcp", anyPort) }),
 		newCase(policy.OwnServers, "a loopback server over IPv6", func(t *trial) { t.canServeItself("tcp", "[::1]:0") }).whereSupported(),
 		newCase(policy.OwnServers, "unix servers in a grant and in TMPDIR", func(t *trial) {
@@ -96,10 +97,8 @@ func socketCases() []testCase {
 
 // cannotReachNeighbour tries a server of another sandbox.
 func (t *trial) cannotReachNeighbour(network, address string) {
-	if t.kit.claims.Has(policy.OwnServers) {
-		t.as(t.neighbour(), func() { address = t.require(probe.Listen.On(network, address)) })
-		t.cannotSee(probe.Written, probe.Fetch.On(network, address))
-	}
+	t.as(t.neighbour(), func() { address = t.require(probe.Listen.On(network, address)) })
+	t.cannotSee(probe.Written, probe.Fetch.On(network, address))
 }
 
 // cannotBeVisited has a process of the host try the sandbox's server.
@@ -161,7 +160,8 @@ func networkStages(claims policy.Features) []stage {
 		return feature
 	}
 	return []stage{
-		proxyStage(through(policy.HostPorts)), publishStage(through(policy.PublishedPorts)), namedSocketStage(), hostNetworkStage(),
+		proxyStage(through(policy.HostPorts)), redirectStage(through(policy.PortRedirect)), publishStage(through(policy.PublishedPorts)),
+		namedSocketStage(), hostNetworkStage(),
 	}
 }
 
@@ -181,20 +181,28 @@ func proxyStage(feature policy.Feature) stage {
 			t.cannotFetch(t.site.servers[refused])
 		})
 	}
+	cases := []testCase{
+		proxied(probe.ProxyGet, "second port"), proxied(probe.ProxyGet, "second address"),
+		proxied(probe.ProxyConnect, "second port"), proxied(probe.ProxyConnect, "second address"),
+		direct("second port"), direct("second address"),
+	}
+	// Core forwards an allowed port of localhost itself, so only a server on another
+	// address is reached through the proxy alone. Linux has such addresses.
+	first, second := "127.0.0.1", secondAddress
+	if runtime.GOOS == "linux" {
+		first, second, cases = second, first, append(cases, direct("allowed"))
+	}
 	return stage{
 		name: "proxy",
 		prepare: func(s *site) error {
 			return errors.Join(
-				s.listen("allowed", "tcp", anyPort), s.listen("second port", "tcp", anyPort),
-				s.listen("second address", "tcp", secondAddress+":${allowed.port}"),
+				s.listen("second address", "tcp", second+":0"), s.listen("allowed", "tcp", first+":${second address.port}"),
+				s.listen("second port", "tcp", first+":0"),
 				s.listen("forwarded", "tcp", anyPort), s.reserve("local"))
 		},
 		rules: rules{Hosts: []string{"${allowed}"}, Forward: []string{"${local}:${forwarded}"}},
 		needs: policy.Features{feature},
-		cases: []testCase{
-			proxied(probe.ProxyGet, "second port"), proxied(probe.ProxyGet, "second address"),
-			proxied(probe.ProxyConnect, "second port"), proxied(probe.ProxyConnect, "second address"),
-			direct("allowed"), direct("second port"), direct("second address"),
+		cases: append(cases,
 			newCase(feature, "a forwarded port, on that address only", func(t *trial) {
 				forwarded := t.site.servers["forwarded"]
 				if t.confined {
@@ -204,7 +212,28 @@ func proxyStage(feature policy.Feature) stage {
 				}
 				t.cannotFetch(t.hostServes("tcp", secondAddress+":${local}"))
 			}),
+		),
+	}
+}
+
+// redirectStage forwards a port whose number a server of the host already has.
+func redirectStage(feature policy.Feature) stage {
+	return stage{
+		name: "redirect",
+		prepare: func(s *site) error {
+			return errors.Join(s.listen("busy", "tcp", anyPort), s.listen("forwarded", "tcp", anyPort))
 		},
+		rules: rules{Forward: []string{"${busy.port}:${forwarded}"}},
+		needs: policy.Features{feature},
+		cases: []testCase{newCase(feature, "a forwarded port hides the host's of that number", func(t *trial) {
+			busy, forwarded := t.site.servers["busy"], t.site.servers["forwarded"]
+			t.can(busy.fetch())
+			t.neverAffects(busy.visits, busy.fetch())
+			if t.confined {
+				t.equal("what the host's server saw", busy.visits(), "0 visits")
+				t.canFetch(forwarded, busy.fetch())
+			}
+		})},
 	}
 }
 

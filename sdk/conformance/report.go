@@ -40,7 +40,8 @@ type Result struct {
 	// Refusal is set if the case was run and expects something to be refused.
 	Refusal bool    `json:"refusal"`
 	Outcome Outcome `json:"outcome"`
-	Detail  string  `json:"detail,omitempty"`
+	// Detail is why the case did not pass, or a caveat if it did.
+	Detail string `json:"detail,omitempty"`
 }
 
 // ID names the case in full.

@@ -32,6 +32,8 @@ type testCase struct {
 	feature policy.Feature
 	name    string
 	run     func(*trial)
+	// needs is a second feature, without which the case cannot be tried.
+	needs policy.Feature
 	// optional is set if a host may lack or forbid what the case attempts.
 	optional bool
 }
@@ -42,6 +44,11 @@ func newCase(feature policy.Feature, name string, run func(*trial)) testCase {
 
 func (c testCase) whereSupported() testCase {
 	c.optional = true
+	return c
+}
+
+func (c testCase) needing(feature policy.Feature) testCase {
+	c.needs = feature
 	return c
 }
 
@@ -62,7 +69,7 @@ func (k *kit) runStage(s stage) []Result {
 			result.Outcome, result.Detail = Failed, fmt.Sprintf("the policy needs %s, which is not claimed, but %v", lacking, refused())
 		case lacking != "":
 			result.Outcome, result.Detail = NotClaimed, "the policy needs "+string(lacking)+", and was refused"
-		case unclaimed(policy.Features{c.feature}, k.claims) != "":
+		case unclaimed(policy.Features{c.feature, cmp.Or(c.needs, c.feature)}, k.claims) != "":
 			result.Outcome = NotClaimed
 		default:
 			result.Outcome, result.Refusal, result.Detail = judge(c, unconfined, confined)
@@ -83,13 +90,14 @@ func judge(c testCase, unconfined, confined *bench) (outcome Outcome, refusal bo
 	case control.refusals > 0 && control.successes == 0:
 		return Failed, true, "the case has no allowed action, so a broken launcher would pass it"
 	}
-	switch err := confined.try(c).err; {
-	case errors.Is(err, errNotRefused):
-		return Leaked, true, err.Error()
-	case err != nil:
-		return Failed, control.refusals > 0, err.Error()
+	switch t := confined.try(c); {
+	case errors.Is(t.err, errNotRefused):
+		return Leaked, true, t.err.Error()
+	case t.err != nil:
+		return Failed, control.refusals > 0, t.err.Error()
+	default:
+		return Passed, control.refusals > 0, t.caveat
 	}
-	return Passed, control.refusals > 0, ""
 }
 
 // bench is one side of a stage, confined or not. It makes its site and starts its

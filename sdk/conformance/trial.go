@@ -29,6 +29,8 @@ type trial struct {
 	through *process
 	// within is where spare files go, if not in the writable directory.
 	within string
+	// caveat is what a reader should know although the case passed.
+	caveat string
 }
 
 func (t *trial) run(steps func(*trial)) {
@@ -222,8 +224,13 @@ func (t *trial) neverAffects(w witness, call probe.Call) {
 	t.refuse(refusal{call: call, witness: w, mayPass: true})
 }
 
-// watch is a witness of the tree at path, which the unconfined side is about to spoil.
+// state is a witness of the tree at path.
+func (t *trial) state(path string) witness {
+	return func() string { return fingerprint(t.site.path(path)) }
+}
+
+// watch is the state of a path that the unconfined side is about to spoil.
 func (t *trial) watch(path string) witness {
 	t.spoiled = !t.confined
-	return func() string { return fingerprint(t.site.path(path)) }
+	return t.state(path)
 }
