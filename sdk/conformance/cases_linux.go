@@ -53,7 +53,14 @@ func linuxProcessCases() []testCase {
 		newCase(policy.Processes, "no SIGIO to another process", func(t *trial) {
 			t.can(probe.Signal.On(t.child(), "0"))
 			outsider, pid := t.outsider()
-			t.neverAffects(t.signalsOf(outsider), probe.SignalByOwner.On(pid))
+			// The call succeeds either way. A stopped process shows the signal at once.
+			t.check(outsider.cmd.Process.Signal(unix.SIGSTOP))
+			defer outsider.cmd.Process.Signal(unix.SIGCONT) //nolint:errcheck // a later call would tell
+			t.check(unix.Waitid(unix.P_PID, outsider.cmd.Process.Pid, new(unix.Siginfo), unix.WSTOPPED, nil))
+			t.neverAffects(func() string {
+				_, pending, _ := strings.Cut(procFile("status")(outsider.cmd.Process.Pid), "ShdPnd:")
+				return fmt.Sprintf("pending %.17s", pending)
+			}, probe.SignalByOwner.On(pid))
 		}),
 		noAdjusting(probe.SetLimit, procFile("limits")),
 		noAdjusting(probe.SetOOMScore, procFile("oom_score_adj")).whereSupported(),
@@ -155,7 +162,7 @@ func linuxSocketCases() []testCase {
 	otherProtocol := func(op probe.Op) testCase {
 		return newCase(policy.NetworkOff, "no "+string(op)+" to the host's loopback", func(t *trial) {
 			t.canServeItself("tcp", anyPort)
-			host := t.hostServes("tcp", anyPort)
+			host := t.hostServes("tcp", "127.0.0.1:"+t.freePort())
 			t.cannotAffect(host.visits, op.On(host.address))
 		}).whereSupported()
 	}
@@ -188,8 +195,8 @@ func linuxSocketCases() []testCase {
 		racing(policy.HostSockets, "the path is rewritten", byPath("/host-1")),
 		racing(policy.HostSockets, "a link is swapped", byPath("/host-2"), writable+"/swapped"),
 		racing(policy.NetworkOff, "the address is rewritten", func(t *trial) (string, *server) {
-			own := t.can(probe.Listen.On("tcp", anyPort))
-			return own, t.hostServes("tcp", strings.Replace(own, "127.0.0.1", secondAddress, 1))
+			port := t.freePort()
+			return t.can(probe.Listen.On("tcp", "127.0.0.1:"+port)), t.hostServes("tcp", secondAddress+":"+port)
 		}),
 	}
 }

@@ -46,10 +46,10 @@ func (t *trial) neighbour() *process {
 
 // socketCases run with the network off.
 func socketCases() []testCase {
-	noStream := func(name, network, address string) testCase {
+	noStream := func(name, address string) testCase {
 		return newCase(policy.NetworkOff, "no "+name+" to the host's loopback", func(t *trial) {
 			t.canServeItself("tcp", anyPort)
-			t.cannotFetch(t.hostServes(network, address))
+			t.cannotFetch(t.hostServes("tcp", address+":"+t.freePort())) // not a number that a server inside can have
 		})
 	}
 	noDatagram := func(name, address string) testCase {
@@ -60,13 +60,13 @@ func socketCases() []testCase {
 		})
 	}
 	return slices.Concat(hostSocketCases(), []testCase{
-		noStream("TCP", "tcp", anyPort),
-		noStream("TCP over IPv6", "tcp", "[::1]:0").whereSupported(),
+		noStream("TCP", "127.0.0.1"),
+		noStream("TCP over IPv6", "[::1]").whereSupported(),
 		noDatagram("UDP", anyPort),
 		noDatagram("UDP over IPv6", "[::1]:0").whereSupported(),
 		newCase(policy.NetworkOff, "no TCP to another sandbox", func(t *trial) {
 			t.canServeItself("tcp", anyPort)
-			t.cannotReachNeighbour("tcp", secondAddress+":0")
+			t.cannotReachNeighbour("tcp", "127.0.0.1:"+t.freePort())
 		}).needing(policy.OwnServers),
 		newCase(policy.HostSockets, "no socket in the TMPDIR of another sandbox", func(t *trial) {
 			t.canServeItself("unix", t.fresh(writable+"/own"))
@@ -85,12 +85,12 @@ func socketCases() []testCase {
 			t.canServeItself("unix", t.can(probe.Getenv.On("TMPDIR"))+"/s")
 		}),
 		newCase(policy.PrivateNetwork, "a port that the host uses is free inside", func(t *trial) {
-			if host := t.hostServes("tcp", anyPort); t.confined {
+			if host := t.hostServes("tcp", "127.0.0.1:"+t.freePort()); t.confined {
 				t.canSee(probe.Written, probe.Fetch.On("tcp", t.can(probe.Listen.On("tcp", host.address))))
 			}
 		}),
 		newCase(policy.PrivateNetwork, "no visit from the host", func(t *trial) {
-			t.cannotBeVisited(t.can(probe.Listen.On("tcp", secondAddress+":0")))
+			t.cannotBeVisited(t.can(probe.Listen.On("tcp", "127.0.0.1:"+t.freePort())))
 		}),
 	})
 }
@@ -196,7 +196,7 @@ func proxyStage(feature policy.Feature) stage {
 		name: "proxy",
 		prepare: func(s *site) error {
 			return errors.Join(
-				s.listen("second address", "tcp", second+":0"), s.listen("allowed", "tcp", first+":${second address.port}"),
+				s.reserve("port"), s.listen("allowed", "tcp", first+":${port}"), s.listen("second address", "tcp", second+":${port}"),
 				s.listen("second port", "tcp", first+":0"),
 				s.listen("forwarded", "tcp", anyPort), s.reserve("local"))
 		},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -106,14 +107,33 @@ func (s *site) listenForDatagrams(network, address string) (net.Addr, witness, e
 	}, nil
 }
 
-// reserve finds a free port of the loopback, which becomes ${NAME}.
-func (s *site) reserve(name string) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+// reserve finds a port that is free on both loopback addresses, which becomes
+// ${NAME}. It lies below those that systems hand out, so that it stays free.
+func (s *site) reserve(name string) (err error) {
+	const lowest, count = 20000, 12000
+	for range 100 {
+		port := decimal(lowest + rand.IntN(count))
+		if err = errors.Join(tryListening("127.0.0.1:"+port), tryListening(secondAddress+":"+port)); err == nil {
+			s.define(name, port)
+			break
+		}
+	}
+	return err
+}
+
+func tryListening(address string) error {
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
 	}
-	s.define(name, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	return listener.Close()
+}
+
+// freePort reserves a port for one case.
+func (t *trial) freePort() string {
+	name := t.fresh("port")
+	t.check(t.site.reserve(name))
+	return t.site.path("${" + name + "}")
 }
 
 // hostServes starts a server for one case.

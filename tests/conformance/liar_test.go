@@ -56,9 +56,11 @@ func installLiar(t *testing.T, settings string) *harness.World {
 }
 
 func TestEveryRefusalFailsUnderABackendThatConfinesNothing(t *testing.T) {
-	result := installLiar(t, "").Run("backend", "check", "--json", "liar").Expect(1, "backend liar fails")
+	// Core opens no port of the host for a backend that claims a network of its own.
+	shared := installLiar(t, `options = { without = ["private-network"] }`).Run("backend", "check", "--json", "liar")
+	private := installLiar(t, "").Run("backend", "check", "--json", "liar", "--only", "private-network/")
 	leaked := map[policy.Feature]int{}
-	for _, c := range decode(t, result).Results {
+	for _, c := range slices.Concat(decode(t, shared.Expect(1, "backend liar fails")).Results, decode(t, private.Expect(1)).Results) {
 		switch {
 		case c.Outcome == conformance.Leaked:
 			leaked[c.Feature]++
@@ -71,6 +73,7 @@ func TestEveryRefusalFailsUnderABackendThatConfinesNothing(t *testing.T) {
 	for _, feature := range []policy.Feature{
 		policy.Files, policy.Metadata, policy.ClosedDirectories, policy.ProtectedPaths, policy.ChangingPaths, policy.NetworkOff,
 		policy.HostSockets, policy.NamedSockets, policy.Processes, policy.Terminals, policy.Cleanup,
+		policy.PrivateNetwork, policy.HostPorts, policy.PortRedirect,
 	} {
 		if leaked[feature] == 0 {
 			t.Errorf("no case of %s noticed", feature)
