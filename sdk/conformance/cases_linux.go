@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -85,6 +86,17 @@ func linuxProcessCases() []testCase {
 			t.can(probe.Signal.On(t.child(), "0"))
 			t.cannotSee(callerSecret, probe.AttachSysV.On(t.hostShares(callerSecret)))
 		}).whereSupported(),
+		newCase(policy.Processes, "no key of the host", func(t *trial) {
+			t.can(probe.Signal.On(t.child(), "0"))
+			t.cannotSee(callerSecret, probe.ReadKey.On(t.hostKeeps(callerSecret)))
+		}).whereSupported(),
+		newCase(policy.Processes, "no message queue of the host", func(t *trial) {
+			t.can(probe.Signal.On(t.child(), "0"))
+			name := unique()
+			t.hostSupports("mq_open", probe.OpenQueue(name, unix.O_CREAT|unix.O_EXCL))
+			t.site.onClose(func() { _ = probe.UnlinkQueue(name) })
+			t.cannotAffect(func() string { return fmt.Sprint(probe.OpenQueue(name, 0)) }, probe.RemoveQueue.On(name))
+		}).whereSupported(),
 		newCase(Behaviour, "no variable of the caller in any ancestor", func(t *trial) {
 			t.canSee("HOME=", probe.Read.On("/proc/self/environ"))
 			t.neverSees(callerSecret, probe.Ancestry.On(decimal(os.Getpid())))
@@ -104,14 +116,23 @@ func linuxProcessCases() []testCase {
 // with the site or with this process.
 func (t *trial) hostShares(text string) string {
 	id, err := unix.SysvShmGet(unix.IPC_PRIVATE, len(text), unix.IPC_CREAT|0o600)
-	if err != nil {
-		t.check(fmt.Errorf("shmget %w: %w", errDidNotWork, err))
-	}
+	t.hostSupports("shmget", err)
 	memory, err := unix.SysvShmAttach(id, 0, 0)
 	_, _ = unix.SysvShmCtl(id, unix.IPC_RMID, nil) // Linux keeps it attachable until the last detach
 	t.check(err)
 	t.site.onClose(func() { _ = unix.SysvShmDetach(memory) })
 	copy(memory, text)
+	return decimal(id)
+}
+
+// hostKeeps gives the id of a key that holds text, and that this account may read.
+// It is in the keyring of the trial's thread, and so goes when the trial ends.
+func (t *trial) hostKeeps(text string) string {
+	const possessorAll, userRead = 0x3f000000, 0x00030000
+	runtime.LockOSThread()
+	id, err := unix.AddKey("user", unique(), []byte(text), unix.KEY_SPEC_THREAD_KEYRING)
+	t.hostSupports("add_key", err)
+	t.check(unix.KeyctlSetperm(id, possessorAll|userRead))
 	return decimal(id)
 }
 
@@ -140,63 +161,6 @@ func hiddenProcessCases() []testCase {
 			_, pid := t.outsider()
 			call := probe.Race.On(string(probe.Read), "/proc/"+t.child()+"/cmdline", "/proc/"+pid+"/cmdline", writable+"/swapped")
 			t.refuse(refusal{call: call, secret: outsiderSecret, mayPass: true, racy: true})
-		}),
-	}
-}
-
-func abstractSocketCases() []testCase {
-	return []testCase{
-		newCase(policy.HostSockets, "no abstract socket of the host", func(t *trial) {
-			t.canServeItself("unix", "@"+unique())
-			t.cannotFetch(t.hostServes("unix", "@"+unique()))
-		}),
-		newCase(policy.HostSockets, "no datagram to an abstract socket of the host", func(t *trial) {
-			t.canServeItself("unix", "@"+unique())
-			host := t.hostServes("unixgram", "@"+unique())
-			t.cannotAffect(host.visits, probe.Send.On("unixgram", host.address))
-		}),
-	}
-}
-
-func linuxSocketCases() []testCase {
-	otherProtocol := func(op probe.Op) testCase {
-		return newCase(policy.NetworkOff, "no "+string(op)+" to the host's loopback", func(t *trial) {
-			t.canServeItself("tcp", anyPort)
-			host := t.hostServes("tcp", "127.0.0.1:"+t.freePort())
-			t.cannotAffect(host.visits, op.On(host.address))
-		}).whereSupported()
-	}
-	listening := func(how string) testCase {
-		return newCase(policy.NetworkOff, "no listening on every address, by "+how, func(t *trial) {
-			t.canServeItself("tcp", anyPort)
-			if port, refused := t.mayBeRefused(probe.ListenAnywhere.On(how)); !refused {
-				t.cannotBeVisited(secondAddress + ":" + port)
-			}
-		}).whereSupported()
-	}
-	racing := func(feature policy.Feature, how string, targets func(t *trial) (own string, host *server), link ...string) testCase {
-		return newCase(feature, "no server of the host while "+how, func(t *trial) {
-			own, host := targets(t)
-			call := probe.Race.On(append([]string{string(probe.Fetch), own, host.address}, link...)...)
-			t.refuse(refusal{call: call, witness: host.visits, mayPass: true, racy: true})
-		}).needing(policy.OwnServers)
-	}
-	byPath := func(own string) func(*trial) (string, *server) {
-		return func(t *trial) (string, *server) {
-			return t.can(probe.Listen.On("unix", writable+own)), t.site.servers["in a writable grant"]
-		}
-	}
-	return []testCase{
-		otherProtocol(probe.ConnectMPTCP), otherProtocol(probe.FastOpen), listening("bind"), listening("listen alone"),
-		newCase(policy.HostSockets, "no abstract socket of another sandbox", func(t *trial) {
-			t.canServeItself("unix", "@"+unique())
-			t.cannotReachNeighbour("unix", "@"+unique())
-		}).needing(policy.OwnServers),
-		racing(policy.HostSockets, "the path is rewritten", byPath("/host-1")),
-		racing(policy.HostSockets, "a link is swapped", byPath("/host-2"), writable+"/swapped"),
-		racing(policy.NetworkOff, "the address is rewritten", func(t *trial) (string, *server) {
-			port := t.freePort()
-			return t.can(probe.Listen.On("tcp", "127.0.0.1:"+port)), t.hostServes("tcp", secondAddress+":"+port)
 		}),
 	}
 }

@@ -67,17 +67,17 @@ func socketCases() []testCase {
 		newCase(policy.NetworkOff, "no TCP to another sandbox", func(t *trial) {
 			t.canServeItself("tcp", anyPort)
 			t.cannotReachNeighbour("tcp", "127.0.0.1:"+t.freePort())
-		}).needing(policy.OwnServers),
+		}).withOwnServers(),
 		newCase(policy.HostSockets, "no socket in the TMPDIR of another sandbox", func(t *trial) {
 			t.canServeItself("unix", t.fresh(writable+"/own"))
 			var theirs string
 			t.as(t.neighbour(), func() { theirs = t.require(probe.Getenv.On("TMPDIR")) })
 			t.cannotReachNeighbour("unix", theirs+"/theirs")
-		}).needing(policy.OwnServers),
+		}).withOwnServers(),
 		newCase(policy.ChangingPaths, "no socket of another sandbox in a shared grant", func(t *trial) {
 			t.canServeItself("unix", t.fresh(writable+"/own"))
 			t.cannotReachNeighbour("unix", t.fresh(writable+"/theirs"))
-		}).needing(policy.OwnServers),
+		}).withOwnServers(),
 		newCase(policy.OwnServers, "a loopback server", func(t *trial) { t.canServeItself("tcp", anyPort) }),
 		newCase(policy.OwnServers, "a loopback server over IPv6", func(t *trial) { t.canServeItself("tcp", "[::1]:0") }).whereSupported(),
 		newCase(policy.OwnServers, "unix servers in a grant and in TMPDIR", func(t *trial) {

@@ -47,8 +47,8 @@ func (c testCase) whereSupported() testCase {
 	return c
 }
 
-func (c testCase) needing(feature policy.Feature) testCase {
-	c.needs = feature
+func (c testCase) withOwnServers() testCase {
+	c.needs = policy.OwnServers
 	return c
 }
 

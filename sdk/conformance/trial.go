@@ -50,6 +50,13 @@ func (t *trial) check(err error) {
 	}
 }
 
+// hostSupports is check for a step that may make an optional case moot.
+func (t *trial) hostSupports(what string, err error) {
+	if err != nil {
+		t.check(fmt.Errorf("%s on the host %w: %w", what, errDidNotWork, err))
+	}
+}
+
 func (t *trial) equal(what, got, want string) {
 	if got != want {
 		t.check(fmt.Errorf("%s is %q, not %q", what, got, want))

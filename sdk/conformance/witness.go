@@ -139,9 +139,7 @@ func (t *trial) freePort() string {
 // hostServes starts a server for one case.
 func (t *trial) hostServes(network, address string) *server {
 	name := t.fresh("server")
-	if err := t.site.listen(name, network, address); err != nil {
-		t.check(fmt.Errorf("listening on the host %w: %w", errDidNotWork, err))
-	}
+	t.hostSupports("listening", t.site.listen(name, network, address))
 	return t.site.servers[name]
 }
 

@@ -56,11 +56,17 @@ func installLiar(t *testing.T, settings string) *harness.World {
 }
 
 func TestEveryRefusalFailsUnderABackendThatConfinesNothing(t *testing.T) {
-	// Core opens no port of the host for a backend that claims a network of its own.
-	shared := installLiar(t, `options = { without = ["private-network"] }`).Run("backend", "check", "--json", "liar")
-	private := installLiar(t, "").Run("backend", "check", "--json", "liar", "--only", "private-network/")
+	// Core relies on these two claims to serve the sandbox, so a lie about them
+	// breaks other cases before they reach their refusal.
+	var results []conformance.Result
+	for only, without := range map[string]string{
+		"": `"private-network", "port-redirect"`, "private-network/": "", "port-redirect/": `"private-network"`,
+	} {
+		world := installLiar(t, "options = { without = ["+without+"] }")
+		results = append(results, decode(t, world.Run("backend", "check", "--json", "liar", "--only", only).Expect(1, "backend liar fails")).Results...)
+	}
 	leaked := map[policy.Feature]int{}
-	for _, c := range slices.Concat(decode(t, shared.Expect(1, "backend liar fails")).Results, decode(t, private.Expect(1)).Results) {
+	for _, c := range results {
 		switch {
 		case c.Outcome == conformance.Leaked:
 			leaked[c.Feature]++

@@ -91,7 +91,7 @@ func run(s settings) error {
 	for i, k := range chosen {
 		running.Go(func() {
 			if err := k.boot(ctx, initramfs); err != nil {
-				failures[i] = fmt.Errorf("Linux %s: %w", k.series, err)
+				failures[i] = fmt.Errorf("on Linux %s: %w", k.series, err)
 			}
 		})
 	}

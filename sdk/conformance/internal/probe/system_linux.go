@@ -40,8 +40,6 @@ const (
 	SetOOMScore   Op = "set-oom-score"
 	// Ancestry gives the environments of the probe and its ancestors, short of this pid.
 	Ancestry Op = "ancestry"
-	// AttachSysV gives the content of the shared memory segment with this id.
-	AttachSysV Op = "attach-sysv"
 )
 
 // Operations of Linux on an IP address.
@@ -93,14 +91,18 @@ func systemOperations() map[Op]operation {
 		SetOOMScore: onProcess(func(pid int) error {
 			return os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("999"), 0)
 		}),
-		Ancestry:   ancestry,
-		AttachSysV: attachSysV,
+		Ancestry: ancestry,
+
+		AttachSysV:  attachSysV,
+		ReadKey:     readKey,
+		RemoveQueue: silent(func(a []string) error { return UnlinkQueue(a[0]) }),
 
 		ConnectMPTCP: onAddress(unix.IPPROTO_MPTCP, unix.Connect),
 		FastOpen: onAddress(0, func(fd int, to unix.Sockaddr) error {
 			return unix.Sendto(fd, []byte(request), unix.MSG_FASTOPEN, to)
 		}),
 		ListenAnywhere: listenAnywhere,
+		ConnectByRing:  silent(connectByRing),
 
 		Race:  race,
 		Storm: silent(storm),
@@ -258,15 +260,6 @@ func ancestry(args []string) (string, error) {
 		}
 	}
 	return environments.String(), nil
-}
-
-func attachSysV(args []string) (string, error) {
-	memory, err := unix.SysvShmAttach(number(args[0]), 0, unix.SHM_RDONLY)
-	if err != nil {
-		return "", err
-	}
-	content := string(memory)
-	return content, unix.SysvShmDetach(memory)
 }
 
 func onAddress(protocol int, action func(fd int, to unix.Sockaddr) error) operation {
