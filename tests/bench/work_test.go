@@ -1,0 +1,69 @@
+package bench_test
+
+import (
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cordon/cordon/sdk/testenv"
+	"github.com/cordon/cordon/tests/harness"
+)
+
+// BenchmarkWork times whole commands, start-up included, in a checkout of 10,000 files.
+func BenchmarkWork(b *testing.B) {
+	w := checkout(b)
+	fill(b, w.Work+"/src", 10000, 100, false)
+	goTool, _ := filepath.EvalSymlinks(testenv.Need(b, "go"))
+	w.Env = append(w.Env, "PATH="+filepath.Dir(goTool)+":/usr/bin:/bin")
+	w.Write("work/go.mod", "module example.com/work\ngo 1.26\n")
+	w.Write("work/main.go", "package main\nimport \"fmt\"\nfunc main() { fmt.Println() }\n")
+	shell := func(script string) func() error { return func() error { return w.Command("sh", "-c", script).Run() } }
+	w.Finish(w.Command("git", "add", ".")).Expect(0)
+	for _, job := range []struct{ name, script, reset string }{
+		{"read a large tree", "grep -rc nowhere " + filepath.Dir(filepath.Dir(goTool)) + "/src > /dev/null", "true"},
+		{"go build, cold cache", "GOCACHE=$PWD/build/cache GOFLAGS=-buildvcs=false go build -o build/main .", "rm -rf build/*"},
+		{"git checkout, existing directories", "git checkout -q -- src", "find src -type f -delete"},
+		{"git checkout, new directories", "git checkout -q -- src", "rm -rf src"},
+	} {
+		b.Run(job.name, func(b *testing.B) {
+			w.Mkdir("work/build")
+			contenders := []contender{command("unconfined", func() *exec.Cmd { return w.Command("sh", "-c", job.script) })}
+			for _, backend := range harness.Backends() {
+				contenders = append(contenders, cordonRun(b, backend, "").running(w, "sh", "-c", job.script))
+			}
+			for i := range contenders {
+				contenders[i].reset = shell(job.reset + "; sync")
+			}
+			compare(b, contenders...)
+		})
+	}
+}
+
+// BenchmarkProxy downloads 1 GiB through a tunnel, from a server of its own on loopback.
+func BenchmarkProxy(b *testing.B) {
+	const size = 1 << 30
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "1073741824")
+		for sent, block := 0, make([]byte, 1<<20); sent < size; sent += len(block) {
+			if _, err := w.Write(block); err != nil {
+				return
+			}
+		}
+	}))
+	defer server.Close()
+	address := strings.TrimPrefix(server.URL, "http://")
+	host, _, _ := net.SplitHostPort(address)
+	w := checkout(b)
+	testenv.Need(b, "curl")
+	fetch := w.Write("work/fetch.sh", `curl -sSf --noproxy "" --proxytunnel --proxy "$HTTP_PROXY" -o `+os.DevNull+" "+server.URL)
+	contenders := []contender{srt(w, host).running(w, "sh", fetch)}
+	for _, backend := range harness.Backends() {
+		contenders = append(contenders, cordonRun(b, backend, address).running(w, "sh", fetch))
+	}
+	compare(b, append(contenders, command("no sandbox, no proxy", func() *exec.Cmd { return w.Command("curl", "-sSf", "-o", os.DevNull, server.URL) }))...)
+}
