@@ -129,7 +129,7 @@ func (h *Host) resolve(spec Spec) (l *launch, err error) {
 	temp := resolve.Fixed(resolve.Own, policy.Write, l.temp, "built-in: the temporary directory")
 	temp.Make = true
 	if l.resolved, err = resolve.Resolve(resolve.Input{
-		Layers: l.layers, Place: l.place, Named: spec.User != "", DirChosen: spec.Dir != "",
+		Layers: l.layers, Place: l.place, Named: spec.User != "", DirChosen: spec.Dir != "", Unconfined: h.backendName(l) == stack.None,
 		Environ: h.options.Environ, Temp: l.temp, Entries: slices.Concat(hostEntries, profileEntries, []resolve.Entry{temp}),
 	}); err != nil {
 		return nil, err
@@ -149,6 +149,11 @@ func (h *Host) makePlaces(l *launch) error {
 	for _, dir := range l.resolved.Make {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return fmt.Errorf("cannot make %s: %w\n  choose a place where this account can write", dir, err)
+		}
+	}
+	for path, content := range l.resolved.Files {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			return err
 		}
 	}
 	return nil
