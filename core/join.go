@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/cordon/cordon/core/internal/guest"
@@ -35,7 +36,8 @@ func (s *Sandbox) Share(conn *net.UnixConn) error {
 	})
 }
 
-// Join returns the sandbox that the process at the other end of conn shares.
+// Join returns the sandbox that the process at the other end of conn shares. Its
+// commands get this host's TERM, since it is this host's terminal that they are on.
 func (h *Host) Join(conn *net.UnixConn) (*Sandbox, error) {
 	socket, err := conn.File()
 	if err != nil {
@@ -55,12 +57,19 @@ func (h *Host) Join(conn *net.UnixConn) (*Sandbox, error) {
 		return nil, err
 	}
 	s := &Sandbox{host: h, guest: guest.New(channel), id: m.Text[0], user: m.Text[1], backend: m.Text[2], dir: m.Text[3], env: m.Text[4:]}
+	if i := slices.IndexFunc(s.env, func(v string) bool { return strings.HasPrefix(v, "TERM=") }); i >= 0 && h.getenv("TERM") != "" {
+		s.env[i] = "TERM=" + h.getenv("TERM")
+	}
 	if err := s.journal.open(s); err != nil {
 		s.release()
 		return nil, err
 	}
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
+	if h.closed {
+		s.release()
+		return nil, ErrClosed
+	}
 	h.sandboxes[s] = struct{}{}
 	return s, nil
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/cordon/cordon/core/session"
 	bwrap "github.com/cordon/cordon/plugin-bwrap"
 	seatbelt "github.com/cordon/cordon/plugin-seatbelt"
 	"github.com/cordon/cordon/plugins"
@@ -47,4 +48,5 @@ func Init() {
 		return // core.Open then asks for the path of a binary
 	}
 	plugins.Register(plugins.Catalog{Executable: executable, Backends: slices.Sorted(maps.Keys(backends)), Auto: auto})
+	session.Init()
 }
