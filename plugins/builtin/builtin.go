@@ -10,6 +10,7 @@ import (
 
 	"github.com/cordon/cordon/core/session"
 	bwrap "github.com/cordon/cordon/plugin-bwrap"
+	landlock "github.com/cordon/cordon/plugin-landlock"
 	seatbelt "github.com/cordon/cordon/plugin-seatbelt"
 	"github.com/cordon/cordon/plugins"
 	"github.com/cordon/cordon/sdk"
@@ -18,6 +19,7 @@ import (
 
 var backends = map[string]func() sdk.Backend{
 	"bwrap":    bwrap.New,
+	"landlock": landlock.New,
 	"seatbelt": seatbelt.New,
 }
 

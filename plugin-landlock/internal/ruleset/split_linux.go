@@ -1,0 +1,89 @@
+package ruleset
+
+import (
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/cordon/cordon/sdk/policy"
+	"golang.org/x/sys/unix"
+)
+
+// splitter walks a tree and the file system together, one descriptor at a time.
+type splitter struct {
+	*Ruleset
+	tree *Tree
+}
+
+// visit gives n its rule. The rules above it already give have.
+func (s *splitter) visit(parent int, name string, n *node, have policy.Access) {
+	if len(n.children) == 0 && n.access <= have {
+		return
+	}
+	fd, stat, ok := s.open(parent, name)
+	if !ok {
+		return
+	}
+	defer unix.Close(fd)
+	level := n.floor
+	if !n.grant {
+		level = min(level, mostFor(stat.Mode))
+	}
+	if level > have {
+		s.add(fd, rightsFor(&stat, rightsOf(level)))
+		if have = level; !n.grant {
+			s.tree.Ruled[IDOf(&stat)] = level
+		}
+	}
+	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return
+	}
+	if n.access > have {
+		s.visitEntries(fd, n, have)
+	}
+	for name, child := range n.children {
+		s.visit(fd, name, child, have)
+	}
+}
+
+// mostFor is the most that a rule gives an entry of a split directory. Rules
+// follow inodes, and a file is easily renamed onto a protected name, so files
+// are left to the supervisor. It cannot execute a program for another process,
+// nor open that process's /dev/tty.
+func mostFor(mode uint32) policy.Access {
+	switch kind := mode & unix.S_IFMT; {
+	case kind == unix.S_IFDIR, kind == unix.S_IFCHR:
+		return policy.Write
+	case kind == unix.S_IFREG && mode&0o111 != 0:
+		return policy.Read
+	}
+	return policy.Closed
+}
+
+// visitEntries gives a rule to each entry of n that leads to no other rule. What
+// cannot be listed is left to the supervisor.
+func (s *splitter) visitEntries(dir int, n *node, have policy.Access) {
+	fd, err := unix.Openat(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	listing := os.NewFile(uintptr(fd), n.path)
+	defer listing.Close()
+	prefix := strings.TrimSuffix(n.path, "/") + "/"
+	entries, _ := listing.ReadDir(-1)
+	for _, entry := range entries {
+		name := entry.Name()
+		if n.children[name] == nil && mayGain(dir, entry, have) && !n.disguises(name, prefix+name) {
+			s.visit(dir, name, &node{access: n.access, floor: n.access}, have)
+		}
+	}
+}
+
+// mayGain saves opening the many entries that will get no rule.
+func mayGain(dir int, entry fs.DirEntry, have policy.Access) bool {
+	if !entry.Type().IsRegular() {
+		return entry.Type()&(fs.ModeDir|fs.ModeCharDevice) != 0
+	}
+	var stat unix.Stat_t
+	return have == policy.Closed && unix.Fstatat(dir, entry.Name(), &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && mostFor(stat.Mode) > have
+}
