@@ -29,7 +29,13 @@ type network struct {
 
 // parseNetwork checks the network rules, and opens nothing.
 func (h *Host) parseNetwork(l *launch) (*network, error) {
-	plan, err := egress.Parse(l.layers, l.place.Path)
+	plan, err := egress.Parse(l.layers, func(secretFile config.Item) (string, error) {
+		path, err := l.place.Path(secretFile)
+		if err != nil {
+			return "", err
+		}
+		return path, l.resolved.Steady(secretFile, path)
+	})
 	if err != nil {
 		return nil, err
 	}

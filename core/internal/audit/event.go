@@ -66,13 +66,13 @@ func (e Event) String() string {
 		}
 	}
 	add("", e.User)
-	add("", e.Sandbox[:min(len(e.Sandbox), 8)])
+	add("", e.Sandbox)
 	add("", string(e.Kind))
 	add("", e.Program)
 	add("", e.Operation)
 	add("", e.Target)
 	add("backend=", e.Backend)
-	add("policy=", e.Policy[:min(len(e.Policy), 12)])
+	add("policy=", e.Policy)
 	if e.Status != nil {
 		add("status=", strconv.Itoa(*e.Status))
 	}
