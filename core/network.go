@@ -29,13 +29,7 @@ type network struct {
 
 // parseNetwork checks the network rules, and opens nothing.
 func (h *Host) parseNetwork(l *launch) (*network, error) {
-	plan, err := egress.Parse(l.layers, func(secretFile config.Item) (string, error) {
-		path, err := l.place.Path(secretFile)
-		if err != nil {
-			return "", err
-		}
-		return path, l.resolved.Steady(secretFile, path)
-	})
+	plan, err := egress.Parse(l.layers, l.place.Path)
 	if err != nil {
 		return nil, err
 	}
