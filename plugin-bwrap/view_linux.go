@@ -71,15 +71,21 @@ func newView(request sdk.Request) (*view, error) {
 
 // chooseRules divides the rules between mounts and gaps.
 func (v *view) chooseRules() {
+	const reason = "a mount would not outlast the path's replacement"
 	all := v.Policy.Paths
+	watched := watchedDirectories(all)
 	var held []policy.Rule
 	for _, rule := range all {
+		// The inner backend takes a directory only where that costs it nothing more.
+		access, isWatched := watched[filepath.Dir(rule.Path)]
+		inner := v.Wraps && all.Narrows(rule) && isWatched && access <= rule.Access
 		switch {
-		case !all.Narrows(rule):
-			held = append(held, rule)
-		case v.Wraps && (rule.Kind != policy.Directory || rule.Access == policy.Read && v.besideFileRule(rule)):
-			v.gaps = append(v.gaps, sdk.Gap{Path: rule.Path, Reason: "a mount would not outlast the path's replacement"})
-		case rule.Kind != policy.Absent: // Cordon itself counts that as a Changing gap
+		case inner && rule.NestedFeature() == policy.ClosedDirectories:
+			held = append(held, rule) // a mount also hides what is in it from stat
+			v.gaps = append(v.gaps, sdk.Gap{Path: rule.Path, Changing: true, Reason: reason})
+		case inner:
+			v.gaps = append(v.gaps, sdk.Gap{Path: rule.Path, Reason: reason})
+		case rule.Kind != policy.Absent || !all.Narrows(rule): // Cordon itself counts the others as Changing gaps
 			held = append(held, rule)
 		}
 	}
@@ -89,13 +95,22 @@ func (v *view) chooseRules() {
 	}
 }
 
-// besideFileRule reports whether the inner backend has to watch the directory
-// around rule anyway, so that a mount would only add to the start-up time.
-func (v *view) besideFileRule(rule policy.Rule) bool {
-	all := v.Policy.Paths
-	return slices.ContainsFunc(all.Beneath(filepath.Dir(rule.Path)), func(other policy.Rule) bool {
-		return other.Kind != policy.Directory && filepath.Dir(other.Path) == filepath.Dir(rule.Path) && all.Narrows(other)
-	})
+// watchedDirectories finds the directories that an inner backend has to watch in
+// any case, since they lead to a rule on a file, a link or an absent path. Each
+// comes with the narrowest access of those rules.
+func watchedDirectories(rules policy.Rules) map[string]policy.Access {
+	watched := map[string]policy.Access{}
+	for _, rule := range rules {
+		if rule.Kind == policy.Directory || !rules.Narrows(rule) {
+			continue
+		}
+		for _, dir := range append(between("/", rule.Path), "/") {
+			if access, known := watched[dir]; !known || rule.Access < access {
+				watched[dir] = rule.Access
+			}
+		}
+	}
+	return watched
 }
 
 // mergeGrants shows dir with one mount in place of one for each granted entry.
