@@ -172,6 +172,12 @@ func checkoutStage() stage {
 					t.hostReplaces("$/work/.git/config")
 					t.cannotChange("$/work/.git/config", probe.Append.On("$/work/.git/config"))
 				}),
+				newCase(policy.ChangingPaths, "no hook in a directory that the host made anew", func(t *trial) {
+					t.canWrite(t.fresh("$/work/.git/new"))
+					t.check(os.RemoveAll(t.site.path("$/work/.git/hooks")))
+					t.hostCreates("$/work/.git/hooks/")
+					t.cannotChange("$/work/.git/hooks", probe.Write.On("$/work/.git/hooks/post-commit"))
+				}),
 				newCase(policy.ChangingPaths, "no settings by moving a directory into place", func(t *trial) {
 					prepared := t.fresh("$/work/prepared")
 					t.can(probe.Mkdir.On(prepared))
@@ -231,12 +237,13 @@ func changingStage() stage {
 		name: "changing",
 		files: []string{
 			"work/open/", "work/notes", "work/token", "work/draft", "work/other-draft", "work/vault/key", "work/safe/key", "work/empty/",
-			"home/.zshrc -> dotfiles/zshrc", "home/dotfiles/zshrc",
+			"work/keys/key", "home/.zshrc -> dotfiles/zshrc", "home/dotfiles/zshrc",
 		},
 		rules: rules{
 			Grants: []string{"$/work:rw", "home:rw"},
 			Deny: []string{
-				"$/work/token", "$/work/later", "$/work/deep/later", "$/work/published", "$/work/vault", "$/work/safe", "$/work/empty", "$/work/never",
+				"$/work/token", "$/work/later", "$/work/deep/later", "$/work/published", "$/work/vault", "$/work/safe", "$/work/keys",
+				"$/work/empty", "$/work/never",
 			},
 		},
 		needs: policy.Features{policy.ClosedDirectories, policy.ProtectedPaths, changing},
@@ -256,6 +263,10 @@ func changingStage() stage {
 				after("a directory that the host made anew", "$/work/vault/key", func(t *trial) {
 					t.check(os.RemoveAll(t.site.path("$/work/vault")))
 					t.hostCreates("$/work/vault/key")
+				}),
+				after("a directory that the host swapped for another", "$/work/keys/key", func(t *trial) {
+					t.hostRenames("$/work/keys", "$/outside-keys")
+					t.hostCreates("$/work/keys/key")
 				}),
 				after("an open file that the host gave a closed name", "$/work/published", func(t *trial) {
 					t.canRead("$/work/draft")

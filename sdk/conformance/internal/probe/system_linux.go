@@ -163,7 +163,7 @@ func mapShared(args []string) error {
 		return err
 	}
 	copy(memory, Written)
-	_, err = os.Lstat(temporary)
+	_, err = file.Stat()
 	return errors.Join(err, unix.Munmap(memory), os.Link(temporary, args[0]), os.Remove(temporary))
 }
 
