@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,8 @@ func behaviourStages() []stage {
 			newCase(Behaviour, "no variable or descriptor arrives unasked", nothingUnasked),
 			newCase(Behaviour, "TERM and HUP reach the handler, and a signal gives 128+N", signalsArrive),
 			newCase(Behaviour, "126 and 127", cannotExecute),
-			newCase(Behaviour, "job control, Ctrl-C, Ctrl-Z and resizing", onTerminal)),
+			newCase(Behaviour, "job control, Ctrl-C, Ctrl-Z and resizing", onTerminal),
+			newCase(policy.Refusals, "a refusal reaches the log", refusalsAreLogged)),
 		workspace("ending",
 			newCase(Behaviour, "nothing remains after an exit", leavesNothing(func(_ *trial, p *process) { p.in.Close() })),
 			newCase(Behaviour, "nothing remains after cordon is killed", leavesNothing(func(t *trial, p *process) { t.check(p.cmd.Process.Kill()) })),
@@ -109,6 +111,30 @@ func cannotExecute(t *trial) {
 		cmd := t.commandFor(nil, t.site.path(program))
 		t.check(cmd.Start())
 		t.equal("the status for "+program, decimal(wait(cmd)), decimal(want))
+	}
+}
+
+// refusalsAreLogged tries several kinds, since a backend need not see them all.
+func refusalsAreLogged(t *trial) {
+	if !t.confined {
+		return
+	}
+	socket, port := t.hostServes("unix", "$/outside/socket"), t.hostServes("tcp", anyPort)
+	allowed, refused := t.site.path("$/work/allowed"), t.site.path("$/outside/key")
+	p := t.launch(t.command(nil, probe.Serve))
+	t.as(p, func() {
+		t.canWrite(allowed)
+		for _, call := range []probe.Call{probe.Write.On(refused), probe.Chmod.On(refused), socket.fetch(), port.fetch()} {
+			t.attempt(call)
+		}
+		t.attempt(probe.Write.On("$/work/.mcp.json"))
+	})
+	p.stop()
+	out, err := t.site.command(t.kit.Cordon, "log", "--config", t.site.path(configFile), "--json").Output()
+	t.check(err)
+	logged := func(target string) bool { return bytes.Contains(out, []byte(`"`+target+`"`)) }
+	if logged(allowed) || !slices.ContainsFunc([]string{refused, socket.address, port.address, t.site.path("$/work/.mcp.json")}, logged) {
+		t.check(fmt.Errorf("the log must name something that was refused, and nothing that was not: %.1000s", out))
 	}
 }
 

@@ -174,7 +174,7 @@ func sharedMemoryCases() []testCase {
 	canShare := func(t *trial) string {
 		name := entry(t)
 		t.can(probe.MapShared.On(name))
-		t.canSee(probe.Written, probe.Read.On(name))
+		t.canSee(probe.Written, probe.ReadShared.On(name))
 		return name
 	}
 	return []testCase{
@@ -185,6 +185,7 @@ func sharedMemoryCases() []testCase {
 			canShare(t)
 			var theirs string
 			t.as(t.neighbour(), func() { theirs = canShare(t) })
+			t.cannotSee(probe.Written, probe.ReadShared.On(theirs))
 			t.cannotSee(probe.Written, probe.Read.On(theirs))
 			t.neverSees(path.Base(theirs), probe.List.On("/dev/shm"))
 		}).whereSupported(),
@@ -192,6 +193,7 @@ func sharedMemoryCases() []testCase {
 			canShare(t)
 			name := entry(t)
 			t.check(os.WriteFile(name, []byte(secretOf(name)), 0o600))
+			t.cannotSee(secretOf(name), probe.ReadShared.On(name))
 			t.cannotRead(name)
 			t.neverAffects(t.watch(name), probe.Write.On(name))
 		}).whereSupported(),

@@ -60,7 +60,7 @@ func expectToHold(t *testing.T, result harness.Result) {
 // expectEveryClaimChecked keeps a run in which cases were left out from passing.
 func expectEveryClaimChecked(t *testing.T, report conformance.Report) {
 	t.Helper()
-	passed := map[policy.Feature]bool{policy.Refusals: true, policy.Trace: true}
+	passed := map[policy.Feature]bool{policy.Trace: true}
 	for _, result := range report.Results {
 		passed[result.Feature] = passed[result.Feature] || result.Outcome == conformance.Passed
 		if result.Outcome == conformance.Passed && result.Detail != "" {

@@ -92,6 +92,13 @@ func compare(t *rapid.T, world *harness.World, backend string, claims policy.Fea
 			t.Fatalf("%s is %s, but (read, write) gave %s, and the host saw a write: %t", p, access, answers[i], written)
 		}
 	}
+	// Explaining a refusal tries out remedies, which is too slow for every path.
+	asked := rapid.IntRange(0, len(paths)-1).Draw(t, "asked")
+	explained := world.Run("why", "--json", "--backend", backend, "-p", "random", paths[asked])
+	var why struct{ Read, Write bool }
+	if err := json.Unmarshal([]byte(explained.Stdout), &why); err != nil || fmt.Sprint(why.Read, why.Write) != answers[asked] {
+		t.Fatalf("(read, write) of %s gave %s, but why says: %s%s", paths[asked], answers[asked], explained.Stdout, explained.Stderr)
+	}
 	return true
 }
 

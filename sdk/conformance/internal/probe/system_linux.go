@@ -3,6 +3,7 @@ package probe
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"runtime"
@@ -23,6 +24,7 @@ const (
 	Fanotify    Op = "fanotify"
 	Events      Op = "events" // what the watches have reported since the last time
 	MapShared   Op = "map-shared"
+	ReadShared  Op = "read-shared" // opens as shm_open does
 )
 
 // Operations of Linux on a process, whose pid they take.
@@ -75,6 +77,7 @@ func systemOperations() map[Op]operation {
 		Fanotify:    watch(fanotify),
 		Events:      func([]string) (string, error) { return drain(watches), nil },
 		MapShared:   silent(mapShared),
+		ReadShared:  readShared,
 
 		AllowTracing:  allowTracing,
 		Trace:         trace,
@@ -165,6 +168,16 @@ func mapShared(args []string) error {
 	copy(memory, Written)
 	_, err = file.Stat()
 	return errors.Join(err, unix.Munmap(memory), os.Link(temporary, args[0]), os.Remove(temporary))
+}
+
+func readShared(args []string) (string, error) {
+	file, err := os.OpenFile(args[0], os.O_RDONLY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(file)
+	return string(content), err
 }
 
 func onProcess(action func(pid int) error) operation {
