@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -31,6 +32,8 @@ type pane struct {
 	console  *console.Console
 	// ending is set once the pane is of no more use to a start.
 	ending atomic.Bool
+	// typing is held until a sender has its answer, since a text may end the command.
+	typing sync.RWMutex
 }
 
 func runPane(s slot, _ []string) error {
@@ -66,6 +69,8 @@ func runPane(s slot, _ []string) error {
 		err = &core.ExitError{Status: syscall.WaitStatus(syscall.SIGKILL)}
 	}
 	p.closeHost()
+	p.typing.Lock()
+	defer p.typing.Unlock()
 	p.record.ExitStatus = new(core.ExitStatus(err))
 	if current, _ := s.readRecord(); current.Started.Equal(p.record.Started) { // else a successor has the slot
 		_ = s.writeRecord(p.record)
@@ -166,6 +171,8 @@ func (p *pane) answer(client *peer) {
 			_ = p.sandbox.Share(client.socket)
 		}
 	case kind == kindType, kind == kindSubmit:
+		p.typing.RLock()
+		defer p.typing.RUnlock()
 		wanted, giveUp := context.WithCancel(context.Background())
 		go func() {
 			client.awaitClose()

@@ -75,14 +75,16 @@ func TestAnInputBoxSubmitsEachTextOnce(t *testing.T) {
 	s.session("capture", "alice").Lacks("submitted 5")
 }
 
-func TestASendThatTimesOutIsWholeOrNothing(t *testing.T) {
+func TestASendThatIsGivenUpIsWholeOrNothing(t *testing.T) {
 	s := newSite(t, confined(), "")
 	s.start("alice", `stty -echo; read -r line; echo begun; until [ -e go ]; do sleep 0.1; done; cat > got`)
 	text := strings.Repeat("a line\n", 100000)
-	var sender sync.WaitGroup
-	sender.Go(func() { equal(t, "status", s.pipe("alice", text, "--timeout", "3s").Status, 124) })
+	sender := s.Cordon("session", "send", "--user", "alice")
+	sender.Stdin = strings.NewReader(text)
+	equal(t, "starting the sender", sender.Start(), nil)
 	s.await("alice", "begun")
-	sender.Wait()
+	_ = sender.Process.Kill()
+	_ = sender.Wait()
 	s.session("send", "alice", "--timeout", "300ms", "dropped").Expect(124)
 	s.exec("alice", "touch go").Expect(0)
 	s.session("send", "alice", "end").Expect(0)

@@ -85,6 +85,12 @@ func (s *site) await(user, pattern string) {
 	}
 }
 
+// awaitShown is await for a pane that holds no session.
+func (s *site) awaitShown(target, text string) {
+	s.t.Helper()
+	harness.Eventually(s.t, text, func() bool { return strings.Contains(s.tmux("capture-pane", "-p", "-t", target).Stdout, text) })
+}
+
 func (s *site) list() (infos []session.Info) {
 	s.t.Helper()
 	s.Run("session", "ls", "--json").Decode(&infos)

@@ -90,13 +90,13 @@ func TestEveryWindowIsConfinedOrRunsNothing(t *testing.T) {
 		equal(t, "the operator's start-up file ran", s.Exists(s.Home+"/profile-ran"), false)
 
 		s.tmux("respawn-pane", "-k", "-t", main).Expect(0)
-		s.await("alice", "nothing was run")
+		s.awaitShown(main, "nothing was run")
 		equal(t, "starts", s.awaitFile("alice", "starts"), "x\n")
 
 		s.start("alice", "exit")
 		s.session("wait", "alice").Expect(0)
 		s.tmux("respawn-pane", "-k", "-t", target, s.report("respawned")).Expect(0)
-		s.await("alice", "no session is running")
+		s.awaitShown(target, "no session is running")
 		equal(t, "a command ran", s.Exists(s.Home+"/respawned") || s.Exists(s.profile("alice")+"/respawned"), false)
 	})
 }

@@ -27,10 +27,11 @@ type Console struct {
 	wantsPaste atomic.Bool  // the command has asked for bracketed paste
 	lastOutput atomic.Int64 // nanoseconds from started; 0 before any
 
-	keyboard sync.Mutex    // keeps watchers' keys out of the middle of a text
-	turn     chan struct{} // held for the whole of a Type; guards the rest
-	awake    bool
-	column   int
+	keyboard  sync.Mutex    // keeps watchers' keys out of the middle of a text
+	turn      chan struct{} // held for the whole of a Type; guards the rest
+	awake     bool
+	column    int
+	lastTyped time.Time
 }
 
 // Start starts the command on a pty of the pane's size.

@@ -55,8 +55,8 @@ func (c *Console) Type(ctx context.Context, text string, enter bool) error {
 			c.pause()
 		}
 	}
-	if err := ctx.Err(); err != nil {
-		return err
+	if c.settle(ctx); ctx.Err() != nil {
+		return ctx.Err()
 	}
 	if text != "" && c.wantsPaste.Load() {
 		text = pasteStart + text + pasteEnd
@@ -64,9 +64,7 @@ func (c *Console) Type(ctx context.Context, text string, enter bool) error {
 	if err := c.write(text); err != nil || !enter {
 		return err
 	}
-	if _, byLine := c.lineMode(); !byLine && text != "" {
-		c.awaitPaste()
-	}
+	c.settle(context.WithoutCancel(ctx))
 	return c.write("\r")
 }
 
@@ -81,13 +79,18 @@ func (c *Console) takesInput() bool {
 	return !byLine && c.quiet() > 10*pasteGap
 }
 
-// awaitPaste returns when the command has read the text and has had time to take it in.
-func (c *Console) awaitPaste() {
-	for c.hasUnread() && !c.ended() {
-		c.pause()
+// settle returns when an input box has read what was last typed and has had time to
+// take it in, so that it sees Enter apart from the texts before and after.
+func (c *Console) settle(ctx context.Context) {
+	if _, byLine := c.lineMode(); byLine {
+		return
 	}
-	read := time.Now()
-	time.Sleep(pasteGap)
+	read := c.lastTyped
+	for c.hasUnread() && !c.ended() && ctx.Err() == nil {
+		c.pause()
+		read = time.Now()
+	}
+	time.Sleep(pasteGap - time.Since(read))
 	for c.wantsPaste.Load() && c.quiet() < pasteGap/2 && time.Since(read) < drawPatience {
 		c.pause()
 	}
@@ -125,6 +128,7 @@ func (c *Console) write(text string) error {
 		if _, err := c.pty.Master.Write(piece); err != nil {
 			return err
 		}
+		c.lastTyped = time.Now()
 	}
 	return nil
 }
