@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/cordon/cordon/core/config"
 	"github.com/cordon/cordon/sdk/policy"
@@ -16,9 +17,9 @@ import (
 
 // collect gathers the entries of the host and of every layer.
 func (r *resolver) collect() error {
-	entries := slices.Clone(r.Entries)
+	entries := append(make([]Entry, 0, 192), r.Entries...)
 	for _, layer := range r.Layers {
-		entries = append(entries, written(layer)...)
+		entries = appendWritten(entries, layer)
 	}
 	if mcp := r.Layers.Last("mcp", func(p config.Policy) string { return p.MCP }); mcp.Value != "" {
 		mcp.Builtin = true
@@ -29,15 +30,18 @@ func (r *resolver) collect() error {
 	}
 	r.out.Entries = make([]Entry, 0, len(entries)+32)
 	for _, entry := range entries {
-		if err := r.add(entry); err != nil {
+		add := r.add
+		if entry.Path == "" && !entry.opens() {
+			add = r.addNarrowing
+		}
+		if err := add(entry); err != nil {
 			return err
 		}
 	}
 	return r.addExchange()
 }
 
-func written(layer config.Layer) []Entry {
-	var entries []Entry
+func appendWritten(entries []Entry, layer config.Layer) []Entry {
 	for _, list := range []struct {
 		mode  Mode
 		items []config.Item
@@ -54,9 +58,7 @@ func written(layer config.Layer) []Entry {
 				entry.Value, entry.Access = config.SplitAccess(item.Value)
 				entry.Access = cmp.Or(entry.Access, policy.Write)
 			}
-			if !strings.HasPrefix(item.Value, eachGrant) {
-				entries = append(entries, entry)
-			}
+			entries = append(entries, entry)
 		}
 	}
 	for i, credential := range layer.Credentials {
@@ -81,12 +83,48 @@ func (r *resolver) addExchange() error {
 	return err
 }
 
+// addNarrowing takes a written rule that closes or protects. Those that depend on
+// the grants wait until all are known.
+func (r *resolver) addNarrowing(entry Entry) error {
+	switch {
+	case strings.HasPrefix(entry.Value, eachGrant) && entry.Builtin:
+		r.perGrant = append(r.perGrant, entry)
+		return nil
+	case entry.Builtin && !isPattern(entry.Value):
+		return r.add(entry)
+	}
+	if err := r.checkSpelling(entry); err != nil {
+		return err
+	}
+	if entry.Mode != Private {
+		r.relative = append(r.relative, entry)
+	}
+	if isPattern(entry.Value) || strings.HasPrefix(entry.Value, eachGrant) {
+		return r.addPattern(entry)
+	}
+	return r.add(entry)
+}
+
+func (r *resolver) addAll(entries []Entry) error {
+	for _, entry := range entries {
+		if err := r.add(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // add resolves an entry's path and keeps the entry.
 func (r *resolver) add(entry Entry) (err error) {
 	if len(r.out.Entries) >= MaxRules {
 		return tooMany(entry.Origin)
 	}
 	if entry.Path == "" {
+		if entry.Mode == Own && !entry.Builtin {
+			if err := r.checkSpelling(entry); err != nil {
+				return err
+			}
+		}
 		if entry.Path, err = r.Path(entry.Item); err != nil {
 			return err
 		}
@@ -107,8 +145,15 @@ func (r *resolver) add(entry Entry) (err error) {
 			return err
 		}
 	case found.err == errPerProcess && entry.Builtin:
-		r.addLinks(found.links)
+		if entry.opens() {
+			r.addLinks(found.links)
+		}
 		return nil
+	case !entry.opens() && found.is(syscall.S_IFCHR) && (entry.Builtin || len(found.links) > 0):
+		return nil // such as a history file that is a link to /dev/null
+	case !entry.opens() && found.barrier != "" && r.tree.look(found.barrier).owner == os.Geteuid():
+		// What lies behind it is unknown, and the sandbox could chmod it open.
+		entry.Path, entry.Kind = found.barrier, policy.Directory
 	case found.err == errPerProcess:
 		return entry.Origin.Errorf("%s %q names no fixed file: %v", entry.Mode, entry.Value, found.err).
 			Fix("name the file itself, or pass its descriptor with --keep-fd")
@@ -150,12 +195,12 @@ func tooMany(at config.Origin) error {
 // guardWorkspace keeps the default policy from granting all of the home, which is
 // rarely what someone who ran a command there had in mind.
 func (r *resolver) guardWorkspace() error {
-	i := slices.IndexFunc(r.out.Entries, func(e Entry) bool { return e.Builtin && e.Value == "cwd" })
+	i := slices.IndexFunc(r.out.Entries, Entry.isWorkspace)
 	if i < 0 {
 		return nil
 	}
 	dir := r.out.Entries[i].Path
-	if !policy.Contains(dir, r.tree.find(r.Home).path) {
+	if !policy.Contains(dir, r.realHome) {
 		return nil
 	}
 	if !slices.ContainsFunc(r.out.Entries, func(e Entry) bool { return e.opens() && !e.Builtin && e.Path == dir }) {

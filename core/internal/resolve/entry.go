@@ -38,6 +38,9 @@ type Entry struct {
 	Make bool
 
 	links []link
+	// discovered marks a grant that Cordon found and no policy names. It yields to
+	// every rule that closes.
+	discovered bool
 }
 
 // Fixed is an entry that Cordon itself adds. What names it in messages.
@@ -45,6 +48,15 @@ func Fixed(mode Mode, access policy.Access, path, what string) Entry {
 	item := config.Item{Value: path, Origin: config.Origin{File: what}, Builtin: true}
 	return Entry{Item: item, Mode: mode, Access: access, Path: path}
 }
+
+// discover is a grant that Cordon found.
+func discover(access policy.Access, path, what string) Entry {
+	entry := Fixed(Grant, access, path, what)
+	entry.discovered = true
+	return entry
+}
+
+func (e Entry) closes() bool { return e.Mode == Deny || e.Mode == Private }
 
 func (e Entry) opens() bool { return e.Mode == Grant || e.Mode == Own }
 
@@ -56,3 +68,6 @@ func (e Entry) optional() bool { return e.Builtin && e.Mode == Grant && !e.names
 
 // chosen marks what a person opened.
 func (e Entry) chosen() bool { return e.opens() && (!e.Builtin || e.namesCwd()) }
+
+// isWorkspace marks the default policy's grant of the working directory.
+func (e Entry) isWorkspace() bool { return e.Builtin && e.Mode == Grant && e.Value == "cwd" }

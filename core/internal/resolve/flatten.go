@@ -3,6 +3,7 @@ package resolve
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/sdk/policy"
 )
@@ -14,6 +15,7 @@ func (r *resolver) flatten() error {
 	if err != nil {
 		return err
 	}
+	entries = r.withoutYielding(entries)
 	// A grant that follows a link which the sandbox could have planted must open
 	// nothing that is not open without it.
 	rules, sources := combine(entries)
@@ -61,19 +63,23 @@ func (r *resolver) withinWalls(entries []Entry) ([]Entry, error) {
 	for i := range entries {
 		e := &entries[i]
 		switch {
-		case e.Mode == Private, e.Mode == Own && walls[e.Path] == nil:
+		case e.Mode == Private, e.Mode == Own && (walls[e.Path] == nil || walls[e.Path].Mode == Own && e.Access < walls[e.Path].Access):
 			walls[e.Path] = e
 		case e.Mode == Locked:
 			locks[e.Path] = e
 		}
-		named[e.Path] = named[e.Path] || e.chosen()
+		if e.chosen() {
+			named[e.Path] = true
+		}
 	}
 	kept := make([]Entry, 0, len(entries))
 	for _, e := range entries {
 		if e.Builtin && named[e.Path] && (e.Mode == Deny || e.Mode == ReadOnly) {
 			continue
 		}
-		if err := breach(e, walls.above(e.Path), locks.above(e.Path)); err == nil {
+		if !e.opens() {
+			kept = append(kept, e)
+		} else if err := breach(e, walls.above(e.Path), locks.above(e.Path)); err == nil {
 			kept = append(kept, e)
 		} else if !e.optional() {
 			return nil, err
@@ -82,11 +88,31 @@ func (r *resolver) withinWalls(entries []Entry) ([]Entry, error) {
 	return kept, nil
 }
 
+// withoutYielding drops the discovered grants that would undo a rule which narrows,
+// or would themselves narrow a grant.
+func (r *resolver) withoutYielding(entries []Entry) []Entry {
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.discovered }) {
+		return entries
+	}
+	closed, readOnly, granted := index{}, index{}, r.granted()
+	for i := range entries {
+		if e := &entries[i]; e.closes() {
+			closed[e.Path] = e
+		} else if !e.opens() {
+			readOnly[e.Path] = e
+		}
+	}
+	// The indexes are asked only whether a path is in them, so entries may move.
+	return slices.DeleteFunc(entries, func(e Entry) bool {
+		return e.discovered && (closed.above(e.Path) != nil || granted.Access(e.Path) > e.Access ||
+			e.Access == policy.Write && readOnly.above(e.Path) != nil)
+	})
+}
+
 // breach says why e may not open its path, given the nearest Private or Own entry
 // and the nearest Locked one.
 func breach(e Entry, wall, lock *Entry) error {
 	switch {
-	case !e.opens():
 	case lock != nil && e.Access == policy.Write:
 		return e.Origin.Errorf("%s %q would make %s writable (%s)", e.Mode, e.Value, lock.Path, lock.Origin).
 			Fix("a sandbox may never change that; grant it :ro, or edit it from outside")
@@ -111,7 +137,8 @@ func breach(e Entry, wall, lock *Entry) error {
 type index map[string]*Entry
 
 func (x index) above(path string) *Entry {
-	for ; x[path] == nil && path != "/"; path = filepath.Dir(path) { //nolint:revive // the step is the work
+	for x[path] == nil && path != "/" {
+		path = path[:max(strings.LastIndexByte(path, '/'), 1)]
 	}
 	return x[path]
 }

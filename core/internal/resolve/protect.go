@@ -1,54 +1,58 @@
 package resolve
 
 import (
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/core/config"
 	"github.com/cordon/cordon/sdk/policy"
 )
 
-// eachGrant starts a read_only path that applies at the root of every writable grant.
+// eachGrant starts a path that applies at the root of every granted directory.
 const eachGrant = "{grant}/"
 
 // protect adds the rules that depend on what was granted.
 func (r *resolver) protect() error {
-	obeyed := slices.DeleteFunc(r.Layers.List("read_only", func(p config.Policy) []string { return p.ReadOnly }),
-		func(item config.Item) bool { return !strings.HasPrefix(item.Value, eachGrant) })
 	var entries []Entry
+	var writable []string
 	for _, grant := range r.out.Entries {
 		if grant.Mode != Grant || !grant.chosen() || grant.Kind != policy.Directory {
 			continue
 		}
-		if grant.Access == policy.Write {
-			for _, item := range obeyed {
-				entries = append(entries, Entry{Item: item, Mode: ReadOnly, Path: grant.Path + "/" + strings.TrimPrefix(item.Value, eachGrant)})
+		for _, entry := range r.perGrant {
+			if entry.closes() || grant.Access == policy.Write {
+				entry.Path = join(grant.Path, r.Expand(strings.TrimPrefix(entry.Value, eachGrant)))
+				entries = append(entries, entry)
 			}
-			entries = append(entries, r.repository(grant.Path)...)
+		}
+		if grant.Access == policy.Write {
+			writable = append(writable, grant.Path)
 		} else if r.Named {
 			entries = append(entries, serviceSecrets(grant.Path)...)
 		}
 	}
-	// A broad grant may hold the repository that the command starts in.
-	entries = append(entries, r.enclosingRepository()...)
-	for _, entry := range entries {
-		if err := r.add(entry); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.addAll(append(entries, r.filesThatGitObeys(writable)...))
 }
 
 // serviceSecrets closes what a service keeps at the root of a checkout that its
 // users may read.
 func serviceSecrets(dir string) []Entry {
 	var entries []Entry
-	names, _ := os.ReadDir(dir)
-	for _, name := range names {
+	for _, name := range list(dir) {
 		if name := name.Name(); strings.HasPrefix(name, ".env") || name == ".mcp.json" {
-			entries = append(entries, Fixed(Deny, policy.Closed, dir+"/"+name, "built-in: a checkout's secrets"))
+			entries = append(entries, Fixed(Deny, policy.Closed, join(dir, name), "built-in: a checkout's secrets"))
 		}
 	}
 	return entries
+}
+
+// tooBroad reports whether dir holds the home or one of the usual secrets, and so
+// may be opened only by a grant that a person wrote.
+func (r *resolver) tooBroad(dir string) bool {
+	return policy.Contains(dir, r.realHome) ||
+		slices.ContainsFunc(r.out.Entries, func(e Entry) bool { return e.Builtin && e.Mode == Deny && policy.Contains(dir, e.Path) })
+}
+
+// isDenied reports whether a rule closes path or a directory above it.
+func (r *resolver) isDenied(path string) bool {
+	return slices.ContainsFunc(r.out.Entries, func(e Entry) bool { return e.closes() && policy.Contains(e.Path, path) })
 }

@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/cordon/cordon/core/config"
+	"github.com/cordon/cordon/core/internal/resolve/gitconfig"
 	"github.com/cordon/cordon/sdk/policy"
 )
 
@@ -58,8 +60,15 @@ func (r *Resolved) Source(path string) Entry { return r.sources[path] }
 
 // Resolve computes the policy, or says which setting stands in the way.
 func Resolve(in Input) (*Resolved, error) {
-	r := resolver{Input: in, tree: newTree()}
-	for _, step := range []func() error{r.collect, r.guardWorkspace, r.protect, r.flatten, r.sockets, r.settings} {
+	return (&resolver{Input: in, tree: newTree()}).resolve()
+}
+
+func (r *resolver) resolve() (*Resolved, error) {
+	r.realHome, r.env, r.gitConfigs = r.tree.find(r.Home).path, map[string]string{}, map[string][]gitconfig.Setting{}
+	for _, step := range []func() error{
+		r.collect, r.guardWorkspace, r.checkRelative, r.openRepository, r.openToolchains, r.protect, r.matchPatterns,
+		r.flatten, r.settings, r.sockets,
+	} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -69,12 +78,39 @@ func Resolve(in Input) (*Resolved, error) {
 
 type resolver struct {
 	Input
-	tree *tree
-	out  Resolved
+	tree     *tree
+	realHome string
+	// perGrant, relative and patterns are the written rules that wait for the grants.
+	perGrant, relative []Entry
+	patterns           []pattern
+	// checkout is the repository around the working directory, if that was opened.
+	checkout checkout
+	// keepsWorktrees is set if the records of some worktree are read-only.
+	keepsWorktrees bool
+	gitConfigs     map[string][]gitconfig.Setting
+	// env holds the variables that Cordon sets. The policy's own come on top.
+	env map[string]string
+	out Resolved
+}
+
+// granted gives the grants so far, without what narrows them.
+func (r *resolver) granted() policy.Rules {
+	rules := make([]policy.Rule, 0, 64)
+	for i := range r.out.Entries {
+		if e := &r.out.Entries[i]; e.opens() && !e.discovered {
+			rules = append(rules, policy.Rule{Path: e.Path, Access: e.Access})
+		}
+	}
+	return policy.NewRules(rules...)
+}
+
+// isOpen reports whether the finished policy lets path be read.
+func (r *resolver) isOpen(path string) bool {
+	return r.out.Policy.Paths.Access(r.tree.find(path).path) != policy.Closed
 }
 
 func (r *resolver) settings() error {
-	r.out.Policy.HostNetwork = r.Layers.Last("network", func(p config.Policy) string { return p.Network }).Value == "host"
+	r.out.Policy.HostNetwork = r.hostNetwork()
 	r.out.Policy.HideProcesses = r.Named
 	for _, layer := range r.Layers {
 		if layer.HideProcesses != nil {
@@ -95,12 +131,15 @@ func (r *resolver) settings() error {
 	return r.startDir()
 }
 
+func (r *resolver) hostNetwork() bool {
+	return r.Layers.Last("network", func(p config.Policy) string { return p.Network }).Value == "host"
+}
+
 func (r *resolver) usesRealHome() bool {
 	if chosen := r.Layers.Last("home_dir", func(p config.Policy) string { return p.HomeDir }).Value; chosen != "" {
 		return chosen == "real"
 	}
-	home := r.tree.find(r.Home).path
-	return !r.Named && slices.ContainsFunc(r.out.Entries, func(e Entry) bool { return e.Mode == Grant && e.Path == home })
+	return !r.Named && slices.ContainsFunc(r.out.Entries, func(e Entry) bool { return e.Mode == Grant && e.Path == r.realHome })
 }
 
 // startDir is the caller's directory where that is wanted and open, and else HOME.
@@ -115,7 +154,7 @@ func (r *resolver) startDir() error {
 		return arguments.Errorf("the working directory %s does not exist", r.Dir).Fix("check -C")
 	case r.DirChosen:
 		return arguments.Errorf("the working directory %s is not open to this policy", r.Dir).Fix("grant it, as with: --ro cwd")
-	case r.Named && r.out.Policy.Paths.Access(r.tree.find(r.out.Home).path) != policy.Closed:
+	case r.Named && r.isOpen(r.out.Home):
 		r.out.Dir = r.out.Home
 	default:
 		r.out.Dir = r.Profile
@@ -133,7 +172,7 @@ func (r *resolver) sockets() error {
 			return err
 		}
 		found := r.tree.find(path)
-		if !found.isSocket {
+		if !found.is(syscall.S_IFSOCK) {
 			return item.Origin.Errorf("%s is not a unix socket", path).Fix("start its server first, or correct the path")
 		}
 		if err := r.refusePlantedLink(Entry{Item: item, Path: found.path, links: found.links}, r.out.Policy.Paths); err != nil {

@@ -2,26 +2,37 @@ package resolve
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/cordon/cordon/sdk/policy"
 )
 
 // tree resolves paths, looking at each directory entry once. Unlike
-// filepath.EvalSymlinks it goes on past the part that exists, and tells which
-// links it crossed.
-type tree struct{ nodes map[string]node }
+// filepath.EvalSymlinks it goes on past the part that exists, tells which links it
+// crossed, and gives each file one spelling.
+type tree struct {
+	nodes     map[string]node
+	spellings map[identity]string
+	lstat     func(string, *syscall.Stat_t) error
+}
 
 type node struct {
-	kind     policy.Kind
-	isSocket bool
-	owner    int
-	target   string
-	err      error // why it is absent
+	kind   policy.Kind
+	mode   uint32
+	owner  int
+	id     identity
+	target string
+	err    error // why it is absent
 }
+
+type identity struct{ device, inode uint64 }
+
+func (n node) is(fileType uint32) bool { return n.mode&syscall.S_IFMT == fileType }
 
 type link struct {
 	policy.Link
@@ -32,14 +43,24 @@ type found struct {
 	node
 	path  string
 	links []link
+	// barrier is the directory that could not be searched, if that is why it is absent.
+	barrier string
 }
 
 // errPerProcess marks a path through /proc/self, which means something else inside.
 var errPerProcess = errors.New("it leads through /proc/self")
 
-const maxLinks = 40
+const (
+	maxLinks = 40
+	// dataVolume is where macOS shows /Users and its kin a second time.
+	dataVolume = "/System/Volumes/Data"
+	// maxFileSize bounds the configuration files of other programs that are read.
+	maxFileSize = 16 << 20
+)
 
-func newTree() *tree { return &tree{nodes: make(map[string]node, 256)} }
+func newTree() *tree {
+	return &tree{nodes: make(map[string]node, 192), spellings: make(map[identity]string, 96), lstat: syscall.Lstat}
+}
 
 func (t *tree) find(path string) found {
 	f := found{path: "/", node: node{kind: policy.Directory}}
@@ -50,12 +71,16 @@ func (t *tree) find(path string) found {
 		case "", ".":
 			continue
 		case "..":
-			f.path = filepath.Dir(f.path)
+			f.path, f.barrier = filepath.Dir(f.path), ""
 			f.node = t.look(f.path)
 			continue
 		}
 		dir := f.path
-		f.path = strings.TrimSuffix(dir, "/") + "/" + name
+		if end := len(dir) + 1 + len(name); end <= len(path) && path[:len(dir)] == dir && path[len(dir)] == '/' && path[len(dir)+1:end] == name {
+			f.path = path[:end] // the usual case needs no new string
+		} else {
+			f.path = join(dir, name)
+		}
 		switch {
 		case f.kind == policy.Absent:
 		case f.path == "/proc/self" || f.path == "/proc/thread-self":
@@ -63,7 +88,10 @@ func (t *tree) find(path string) found {
 		case len(f.links) > maxLinks:
 			f.node = node{err: syscall.ELOOP}
 		default:
-			f.node = t.look(f.path)
+			f.path, f.node = t.spelled(f.path)
+			if f.err == syscall.EACCES {
+				f.barrier = dir
+			}
 		}
 		if f.kind == policy.Symlink {
 			f.links = append(f.links, link{policy.Link{Path: f.path, Target: f.target}, f.owner})
@@ -76,25 +104,96 @@ func (t *tree) find(path string) found {
 	return f
 }
 
+func join(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
+
+// spelled is look, with the one spelling that stands for the file. Where a volume
+// ignores case or Unicode form, rules in two spellings must still meet.
+func (t *tree) spelled(path string) (string, node) {
+	n := t.look(path)
+	if n.kind == policy.Absent {
+		return path, n
+	}
+	if short, ok := strings.CutPrefix(path, dataVolume+"/"); ok && t.look("/"+short).id == n.id {
+		path = "/" + short
+	}
+	first, seen := t.spellings[n.id]
+	if !seen {
+		t.spellings[n.id] = path
+	} else if first != path && t.sameEntry(first, path) {
+		path = first
+	}
+	return path, n
+}
+
+// sameEntry tells two spellings of one name from hard links and bind mounts, which
+// are each listed.
+func (t *tree) sameEntry(a, b string) bool {
+	ascii := utf8.RuneCountInString(a+b) == len(a)+len(b)
+	if filepath.Dir(a) != filepath.Dir(b) || ascii && !strings.EqualFold(a, b) {
+		return false
+	}
+	listed := 0
+	for _, entry := range list(filepath.Dir(a)) {
+		if entry.Name() == filepath.Base(a) || entry.Name() == filepath.Base(b) {
+			listed++
+		}
+	}
+	return listed < 2
+}
+
 func (t *tree) look(path string) node {
 	n, known := t.nodes[path]
 	if known {
 		return n
 	}
 	var stat syscall.Stat_t
-	if n.err = syscall.Lstat(path, &stat); n.err == nil {
-		n.owner = int(stat.Uid)
-		switch stat.Mode & syscall.S_IFMT {
-		case syscall.S_IFDIR:
+	if n.err = t.lstat(path, &stat); n.err == nil {
+		n.owner, n.mode, n.id = int(stat.Uid), uint32(stat.Mode), identity{uint64(stat.Dev), stat.Ino} //nolint:unconvert // the types differ by system
+		switch {
+		case n.is(syscall.S_IFDIR):
 			n.kind = policy.Directory
-		case syscall.S_IFLNK:
+		case n.is(syscall.S_IFLNK):
 			if n.target, n.err = os.Readlink(path); n.err == nil {
 				n.kind = policy.Symlink
 			}
 		default:
-			n.kind, n.isSocket = policy.File, stat.Mode&syscall.S_IFMT == syscall.S_IFSOCK
+			n.kind = policy.File
 		}
 	}
 	t.nodes[path] = n
 	return n
+}
+
+func (t *tree) exists(path string) bool { return t.find(path).kind != policy.Absent }
+
+// read returns the text of a regular file, which a sandbox may have written, or "".
+func (t *tree) read(path string) string {
+	f := t.find(path)
+	if !f.is(syscall.S_IFREG) {
+		return ""
+	}
+	file, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, maxFileSize))
+	return string(text)
+}
+
+// readDir lists a directory in no order, and follows no link to it.
+func readDir(dir string) ([]os.DirEntry, error) {
+	fd, err := syscall.Open(dir, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), dir) // os.Open would take five more calls to try polling it
+	defer file.Close()
+	return file.ReadDir(-1)
+}
+
+// list is readDir for callers to whom an unreadable directory is an empty one.
+func list(dir string) []os.DirEntry {
+	entries, _ := readDir(dir)
+	return entries
 }

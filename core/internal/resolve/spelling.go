@@ -1,0 +1,89 @@
+package resolve
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/cordon/cordon/sdk/policy"
+)
+
+// checkSpelling refuses the slips with which a rule would name an absent path, and
+// so silently close nothing. A file that really has such a name is no slip.
+func (r *resolver) checkSpelling(entry Entry) error {
+	path, err := r.Path(entry.Item)
+	if err != nil {
+		return err
+	}
+	absent := r.Expand(strings.TrimPrefix(entry.Value, eachGrant))
+	if r.tree.exists(path) {
+		return nil
+	}
+	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
+		if rest, ok := strings.CutPrefix(path, dir+"/"); ok && len(rest) < len(absent) && r.tree.exists(dir) {
+			absent = rest
+			break
+		}
+	}
+	problem, remedy := slip(absent)
+	for _, separator := range []string{",", ":"} {
+		if first, _, ok := strings.Cut(absent, separator); ok && first != "" && !strings.Contains(first, "{") && r.tree.exists(strings.TrimSuffix(path, absent)+first) {
+			problem, remedy = "looks like a list", "give each path as an entry, or a flag, of its own"
+		}
+	}
+	if problem == "" {
+		return nil
+	}
+	return entry.Origin.Errorf("%s %q names nothing that exists, and %s", entry.Mode, entry.Value, problem).Fix("%s", remedy)
+}
+
+func slip(text string) (problem, remedy string) {
+	for name := range strings.SplitSeq(text, "/") {
+		_, braced, _ := strings.Cut(name, "{")
+		braced, _, _ = strings.Cut(braced, "}")
+		switch {
+		case strings.TrimSpace(name) != name:
+			return "has a space at the edge of a name", "remove the space"
+		case strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
+			return "holds an invisible character", "type the path again"
+		case strings.Contains(name, "$"):
+			return "variables are not expanded", `write the path in full; "~", {user} and {profile} are expanded`
+		case strings.ContainsAny(name, "{}") && !strings.Contains(braced, ","):
+			return "{" + braced + "} is not a known word there", `use {user} or {profile}, "{grant}/" at the start, or {a,b} for a choice within one name`
+		case strings.Trim(name, `"'“”‘’`) != name:
+			return "has quotation marks inside", "remove them"
+		case strings.Contains(name, `\`) && !isPattern(name):
+			return "holds a backslash", `separate names with "/", and write a space as it is`
+		case strings.HasPrefix(name, "!"):
+			return `"!" does not negate`, "to open a path again, grant it"
+		}
+	}
+	return "", ""
+}
+
+// checkRelative refuses a rule such as deny = [".env"] in a config file. It starts
+// at that file's directory, where its author seldom means it.
+func (r *resolver) checkRelative() error {
+	var granted policy.Rules
+	for _, entry := range r.relative {
+		first, _, _ := strings.Cut(r.Expand(entry.Value), "/")
+		if entry.Dir == "" || slices.Contains([]string{"", "~", "home", "cwd", "**", "{grant}"}, first) {
+			continue
+		}
+		if granted == nil {
+			granted = r.granted()
+		}
+		start, _ := splitPattern(entry.Value)
+		configDir, path := r.tree.find(entry.Dir).path, r.tree.find(entry.Dir+"/"+r.Expand(start))
+		grant, _ := granted.Deciding(path.path)
+		exists := path.path != configDir && !os.IsNotExist(path.err)
+		besideConfig := grant.Path != "" && (policy.Contains(configDir, grant.Path) || !policy.Contains(grant.Path, configDir))
+		if !exists && !besideConfig {
+			return entry.Origin.Errorf("%s %q starts at the config's directory %s, where it matches nothing", entry.Mode, entry.Value, entry.Dir).
+				Fix("write %q for the working directory, %q for any depth of every grant, or the path in full", "cwd/"+entry.Value, "**/"+entry.Value)
+		}
+	}
+	return nil
+}

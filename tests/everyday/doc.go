@@ -1,0 +1,3 @@
+// Package everyday runs ordinary tools under cordon run with no configuration, as a
+// new user would, on each backend.
+package everyday
