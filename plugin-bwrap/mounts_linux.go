@@ -28,9 +28,9 @@ type mounts struct {
 	around []place
 	made   map[string]bool
 	// pins lists, for each writable grant, the directories that must stay put.
-	pins      []pinned
-	keptLinks []string
-	expected  []pid1.Mount
+	pins     []pinned
+	covers   []pid1.Cover
+	expected []pid1.Mount
 }
 
 type pinned struct {
@@ -100,7 +100,7 @@ func (m *mounts) mount(p place) error {
 		m.do("--symlink", p.source, p.Path)
 		return nil
 	case keptLink:
-		m.keptLinks = append(m.keptLinks, p.Path)
+		m.covers = append(m.covers, pid1.KeepLink+pid1.Cover(p.Path))
 		return nil
 	case hostPath, hostDevice:
 		err = m.bind(p)
@@ -134,7 +134,7 @@ func (m *mounts) bind(p place) error {
 	} else if err != nil {
 		return fmt.Errorf("%s changed while the sandbox was being prepared: %w\n  start it again", source, err)
 	}
-	found.Path = p.Path
+	found.Path, found.ReadOnly = p.Path, found.ReadOnly || p.Access != policy.Write
 	switch {
 	case p.content == hostDevice:
 		m.do("--dev-bind", source, p.Path)
@@ -142,7 +142,6 @@ func (m *mounts) bind(p place) error {
 		m.do("--bind", source, p.Path)
 	default:
 		m.do("--ro-bind", source, p.Path)
-		found.ReadOnly = true
 	}
 	m.expected = append(m.expected, found)
 	return nil

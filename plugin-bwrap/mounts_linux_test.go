@@ -135,6 +135,9 @@ func TestGaps(t *testing.T) {
 		change(&request)
 		var names []string
 		for _, gap := range tree.prepare(request).Gaps {
+			if gap.Feature == policy.Metadata && os.Geteuid() == 0 {
+				continue // for the devices
+			}
 			names = append(names, strings.TrimPrefix(gap.Path, tree.root)+string(gap.Feature)+map[bool]string{true: "?"}[gap.Changing])
 		}
 		return strings.Join(names, " ")

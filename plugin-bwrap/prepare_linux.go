@@ -54,8 +54,8 @@ func (backend) Prepare(_ context.Context, request sdk.Request) (sdk.Launch, erro
 		argv = append(argv, "--unshare-net")
 	}
 	filtered := []string{"--seccomp", strconv.Itoa(request.FirstFD), "--"}
-	if len(view.boundSockets)+len(mounts.keptLinks) > 0 {
-		filtered = pid1.CoverArgv(self, request.FirstFD, view.boundSockets, mounts.keptLinks)
+	if covers := append(view.covers, mounts.covers...); len(covers) > 0 {
+		filtered = pid1.CoverArgv(self, request.FirstFD, covers)
 	}
 	argv = slices.Concat(argv, mounts.arguments(), filtered, pid1.Argv(self, request.FirstFD+1))
 	if len(argv) > maxArguments {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/plugin-bwrap/internal/pid1"
 	"github.com/cordon/cordon/sdk"
 	"github.com/cordon/cordon/sdk/policy"
 )
@@ -55,7 +56,7 @@ func (v *view) findBoundSockets() error {
 	for _, name := range boundNames(string(table)) {
 		path, err := filepath.EvalSymlinks(name)
 		if err == nil && v.visible(path) && !slices.Contains(v.Policy.Sockets, path) && isSocket(path) {
-			v.boundSockets = append(v.boundSockets, path)
+			v.covers = append(v.covers, pid1.HideSocket+pid1.Cover(path))
 		}
 	}
 	return nil

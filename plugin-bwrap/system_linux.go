@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/plugin-bwrap/internal/pid1"
 	"github.com/cordon/cordon/sdk"
 	"github.com/cordon/cordon/sdk/policy"
 )
@@ -77,6 +78,8 @@ func (v *view) addDev() error {
 	for _, device := range standardDevices() {
 		if v.rules.Access(device) == policy.Closed {
 			v.addRule(policy.Rule{Path: device, Kind: policy.File})
+		} else {
+			v.guardDevice(device)
 		}
 	}
 	for _, rule := range v.rules.Beneath("/dev") {
@@ -142,7 +145,25 @@ func (v *view) addDevice(rule policy.Rule) {
 		v.leave(policy.Files, reason)
 		v.leave(policy.Metadata, reason)
 	}
+	if rule.Access = policy.Write; v.guardDevice(rule.Path) {
+		rule.Access = policy.Read // the state in which its mount ends up
+	}
 	v.places = append(v.places, place{Rule: rule, content: hostDevice})
+}
+
+// guardDevice keeps root, who owns the host's devices, from changing one's mode.
+func (v *view) guardDevice(path string) (sealed bool) {
+	switch {
+	case os.Geteuid() != 0:
+	case v.Wraps:
+		v.leave(policy.Metadata, "root owns the host's devices")
+	default:
+		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeDevice != 0 {
+			v.covers = append(v.covers, pid1.SealDevice+pid1.Cover(path))
+			return true
+		}
+	}
+	return false
 }
 
 func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/cordon/cordon/plugin-bwrap/internal/pid1"
 	"github.com/cordon/cordon/sdk"
 	"github.com/cordon/cordon/sdk/policy"
 	"github.com/cordon/cordon/sdk/seccomp"
@@ -41,8 +42,7 @@ type view struct {
 	gaps     []sdk.Gap
 	provides []policy.Rule
 	filter   seccomp.Options
-	// boundSockets are the host's sockets that the mounts would leave in reach.
-	boundSockets []string
+	covers   []pid1.Cover
 }
 
 func newView(request sdk.Request) (*view, error) {

@@ -55,7 +55,7 @@ func TestNothingIsMadeInTheUsersTree(t *testing.T) {
 }
 
 func TestARuleOnAFileNeedsTheStack(t *testing.T) {
-	eachWithMounts(t, func(t *testing.T, w *harness.World, backend string) {
+	eachWithMounts(t, func(_ *testing.T, w *harness.World, backend string) {
 		token := w.Write("work/token", "dummy-secret")
 		w.Write("work/notes", "open")
 		result := w.Run("run", "--backend", backend, "--deny", token, "--", "cat", "notes", "token").Lacks("dummy-secret")
@@ -64,6 +64,14 @@ func TestARuleOnAFileNeedsTheStack(t *testing.T) {
 		} else {
 			result.Expect(1, "open")
 		}
+	})
+}
+
+// The mode is the one that they have, so that a failure of this test does no harm.
+func TestTheHostsDevicesWorkButKeepTheirMode(t *testing.T) {
+	eachWithMounts(t, func(_ *testing.T, w *harness.World, backend string) {
+		const script = `echo >/dev/null && head -c1 /dev/random >/dev/zero && echo usable; for d in null random; do chmod 666 /dev/$d && echo changed; done`
+		w.Run("run", "-p", "base", "--backend", backend, "--", "sh", "-c", script).Expect(1, "usable").Lacks("changed")
 	})
 }
 

@@ -5,60 +5,86 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"unsafe"
 
 	"github.com/cordon/cordon/sdk/role"
 )
 
-// coverRole makes the mounts that bubblewrap cannot. It hides the host's sockets,
-// which come and go: for one that has just gone, bubblewrap would make a mount
-// point on the host. And it mounts on symbolic links, so that they stay.
 const coverRole role.Role = "bwrap-cover"
 
 func init() { coverRole.Run(cover) }
 
+// Cover is a mount that bubblewrap cannot make: one of the prefixes below,
+// followed by a path.
+type Cover string
+
+// The kinds of Cover.
+const (
+	// HideSocket shuts a socket of the host. Sockets come and go, and for one that
+	// has just gone bubblewrap would make a mount point on the host.
+	HideSocket Cover = "hide:"
+	// KeepLink keeps a symbolic link from being replaced.
+	KeepLink Cover = "keep:"
+	// SealDevice leaves a device usable, but its mode and owner unchangeable.
+	SealDevice Cover = "seal:"
+)
+
 // CoverArgv is the end of bubblewrap's options and the start of its command, for
-// a sandbox with sockets to hide or links to keep. That step is lent what it needs to
-// mount. It gives it up and loads the seccomp filter before it runs what follows.
-func CoverArgv(executable string, filterFD int, sockets, links []string) []string {
-	return slices.Concat([]string{"--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP", "--"},
-		coverRole.Argv(executable, strconv.Itoa(filterFD)), sockets, []string{"--links"}, links, []string{"--"})
+// a sandbox that needs covers. That step is lent what it needs to mount. It gives
+// that up and loads the seccomp filter before it runs what follows.
+func CoverArgv(executable string, filterFD int, covers []Cover) []string {
+	argv := append([]string{"--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP", "--"}, coverRole.Argv(executable, strconv.Itoa(filterFD))...)
+	for _, c := range covers {
+		argv = append(argv, string(c))
+	}
+	return append(argv, "--")
 }
 
 // cover relies on init keeping to one thread, which exec makes the only one.
 func cover(args []string) error {
-	links, end := slices.Index(args, "--links"), slices.Index(args, "--")
-	if links < 1 || end < links || end == len(args)-1 || os.Getpid() != 1 {
+	end := slices.Index(args, "--")
+	if end < 1 || end == len(args)-1 || os.Getpid() != 1 {
 		return errNotFirst
 	}
 	filter, err := readDescriptor(args[0])
 	if err != nil {
 		return err
 	}
+	const remedy = `; use backend = "bwrap+landlock"`
 	// Bubblewrap's mounts may belong to an outer user namespace.
 	if err := syscall.Unshare(syscall.CLONE_NEWNS); err != nil {
-		return errors.New("cannot protect the sockets and links beneath a grant: " + err.Error() + `; use backend = "bwrap+landlock"`)
+		return errors.New("cannot protect sockets, links and devices: " + err.Error() + remedy)
 	}
-	for _, socket := range args[1:links] {
-		const shut = syscall.MS_REMOUNT | syscall.MS_BIND | syscall.MS_RDONLY | syscall.MS_NODEV | syscall.MS_NOSUID | syscall.MS_NOEXEC
-		err := syscall.Mount("/dev/null", socket, "", syscall.MS_BIND, "")
-		if err == nil {
-			err = syscall.Mount("", socket, "", shut, "")
-		}
-		if err != nil && err != syscall.ENOENT && err != syscall.ENOTDIR && err != syscall.EACCES {
-			return &os.PathError{Op: "hide", Path: socket, Err: err}
-		}
-	}
-	for _, link := range args[links+1 : end] {
-		if err := mountOnItself(link); err != nil {
-			return &os.PathError{Op: "protect", Path: link, Err: err}
+	for _, c := range args[1:end] {
+		if err := Cover(c).mount(); err != nil {
+			return errors.New("cannot mount " + strconv.Quote(c) + ": " + err.Error() + remedy)
 		}
 	}
 	if err := errors.Join(dropCapabilities(), loadFilter(filter)); err != nil {
 		return err
 	}
 	return syscall.Exec(args[end+1], args[end+1:], os.Environ())
+}
+
+func (c Cover) mount() error {
+	const readOnly = syscall.MS_REMOUNT | syscall.MS_BIND | syscall.MS_RDONLY | syscall.MS_NOSUID | syscall.MS_NOEXEC
+	kind, path, _ := strings.Cut(string(c), ":")
+	switch Cover(kind + ":") {
+	case KeepLink:
+		return mountOnItself(path)
+	case SealDevice:
+		return syscall.Mount("", path, "", readOnly, "")
+	}
+	err := syscall.Mount("/dev/null", path, "", syscall.MS_BIND, "")
+	if err == nil {
+		err = syscall.Mount("", path, "", readOnly|syscall.MS_NODEV, "")
+	}
+	if err == syscall.ENOENT || err == syscall.ENOTDIR || err == syscall.EACCES {
+		return nil // the socket is gone, or out of reach
+	}
+	return err
 }
 
 // mountOnItself names the link by a descriptor, since mount(2) would follow it.
