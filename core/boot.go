@@ -42,6 +42,10 @@ func (s *Sandbox) boot(ctx context.Context, chosen stack.Launch, dir *rundir.Dir
 	if err := s.startLauncher(argv, chosen, dir); err != nil {
 		return err
 	}
+	s.sentry.dismiss()
+	if s.sentry, err = postSentry(chosen.Watched, s.aborter()); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, bootDeadline, fmt.Errorf("timed out after %v", bootDeadline))
 	defer cancel()
 	confined, err := s.guest.Ready(ctx)
@@ -60,6 +64,15 @@ func (s *Sandbox) boot(ctx context.Context, chosen stack.Launch, dir *rundir.Dir
 			"  nothing was run; choose another backend, and test this one with: cordon backend check %[1]s", s.backend)
 	}
 	return nil
+}
+
+// aborter returns what ends the sandbox at once when a closed directory has been replaced.
+func (s *Sandbox) aborter() func(dir string) {
+	client, launcher := s.guest, s.launcher
+	return func(dir string) {
+		client.Abort(fmt.Errorf("the closed directory %s was moved or removed, and what takes its place would be open\n  start the sandbox again", dir))
+		launcher.signal(syscall.SIGKILL)
+	}
 }
 
 // launcher is the outermost process of a sandbox.
@@ -129,10 +142,18 @@ func (s *Sandbox) stopLauncher() {
 		case <-s.launcher.exited:
 			return
 		case <-time.After(step.after):
-			_ = syscall.Kill(-s.launcher.cmd.Process.Pid, step.signal)
+			s.launcher.signal(step.signal)
 		}
 	}
 	<-s.launcher.exited
+}
+
+func (l *launcher) signal(signal syscall.Signal) {
+	select {
+	case <-l.exited:
+	default:
+		_ = syscall.Kill(-l.cmd.Process.Pid, signal)
+	}
 }
 
 func (l *launcher) lastWords() string {

@@ -42,6 +42,9 @@ type Plan struct {
 	// NotHeld lists the built-in rules that this backend holds only for what exists
 	// at the start.
 	NotHeld []NotHeld `json:"not_held,omitempty"`
+	// Watched lists the closed directories that the backend holds only in place. If
+	// the host moves or removes one, the sandbox is ended.
+	Watched []string `json:"watched,omitempty"`
 }
 
 // PlannedPath is a rule: of those above a path, the deepest decides.
@@ -82,7 +85,7 @@ func (h *Host) Plan(ctx context.Context, spec Spec) (*Plan, error) {
 		return nil, err
 	}
 	plan := l.plan()
-	plan.Backend, plan.Reason, plan.Launcher = chosen.Stack.Name, chosen.Reason, chosen.Argv
+	plan.Backend, plan.Reason, plan.Launcher, plan.Watched = chosen.Stack.Name, chosen.Reason, chosen.Argv, chosen.Watched
 	for _, gap := range chosen.NotHeld {
 		plan.NotHeld = append(plan.NotHeld, NotHeld{gap.Path, gap.Feature, gap.Reason})
 	}

@@ -26,6 +26,7 @@ type Sandbox struct {
 	// These are nil for a sandbox that another process owns.
 	launch   *launch
 	launcher *launcher
+	sentry   *sentry
 
 	closing  sync.Once
 	closeErr error
@@ -62,6 +63,7 @@ func (s *Sandbox) Close() error {
 // release undoes as much of a start as has happened.
 func (s *Sandbox) release() {
 	s.stopLauncher()
+	s.sentry.dismiss()
 	if l := s.launch; l != nil {
 		l.limits.release(s)
 		l.network.close()

@@ -77,6 +77,12 @@ func printPlan(plan *core.Plan) error {
 	for _, gap := range plan.NotHeld {
 		row("  "+core.Escape(gap.Path+string(gap.Feature)), gap.Reason)
 	}
+	if len(plan.Watched) > 0 {
+		fmt.Fprintln(table, "\nthe sandbox ends if the host moves or removes")
+	}
+	for _, dir := range plan.Watched {
+		fmt.Fprintln(table, "  "+core.Escape(dir))
+	}
 	return table.Flush()
 }
 

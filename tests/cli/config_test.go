@@ -76,10 +76,10 @@ func TestWorkspaceTakesTheHomeOnlyByName(t *testing.T) {
 
 func TestAGrantDoesNotFollowALinkThatTheSandboxPlanted(t *testing.T) {
 	w := harness.NewWorld(t, harness.Ordinary())
-	w.Write("home/elsewhere/file", "dummy-secret")
-	w.Write("work/data/file", "public")
-	w.Run("run", "--rw", "data", "--", "sh", "-c", "cat data/file && rm -r data && ln -s "+w.Home+"/elsewhere data").Expect(0, "public")
-	w.Run("run", "--rw", "data", "--", "cat", "data/file").Expect(125, "which the sandbox can change").Lacks("dummy-secret")
+	secret := w.Write("home/elsewhere", "dummy-secret")
+	w.Write("work/data", "public")
+	w.Run("run", "--rw", "data", "--", "sh", "-c", "cat data && ln -sf "+secret+" data").Expect(0, "public")
+	w.Run("run", "--rw", "data", "--", "cat", "data").Expect(125, "which the sandbox can change").Lacks("dummy-secret")
 }
 
 func TestTimeoutEndsTheCommand(t *testing.T) {

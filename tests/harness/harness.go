@@ -28,6 +28,9 @@ var built sync.Map // package -> func() (string, error)
 // Cordon returns the path of a cordon binary that any account can run.
 func Cordon(tb testing.TB) string {
 	tb.Helper()
+	if path := os.Getenv("CORDON_TEST_BINARY"); path != "" { // where there is no Go, as in tests/kernels
+		return path
+	}
 	return Build(tb, "./cmd/cordon")
 }
 

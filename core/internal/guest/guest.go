@@ -13,6 +13,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -31,6 +32,7 @@ type Client struct {
 	ready chan wire.Message
 	done  chan struct{}
 	err   error // set before done closes
+	cause atomic.Pointer[error]
 
 	mutex  sync.Mutex
 	lastID uint32
@@ -72,6 +74,12 @@ func (c *Client) Close() {
 	<-c.done
 }
 
+// Abort is Close with a cause, which every call then reports.
+func (c *Client) Abort(cause error) {
+	c.cause.Store(&cause)
+	c.Close()
+}
+
 // Done is closed when the channel has ended.
 func (c *Client) Done() <-chan struct{} { return c.done }
 
@@ -93,7 +101,9 @@ func (c *Client) read() {
 	}
 	c.conn.Close()
 	c.err = ErrEnded
-	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, syscall.EMFILE) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if cause := c.cause.Load(); cause != nil {
+		c.err = fmt.Errorf("%w: %w", ErrEnded, *cause)
+	} else if errors.Is(err, wire.ErrMalformed) || errors.Is(err, syscall.EMFILE) || errors.Is(err, io.ErrUnexpectedEOF) {
 		c.err = fmt.Errorf("%w: reading from its guest: %w", ErrEnded, err)
 	}
 	close(c.done)

@@ -30,6 +30,8 @@ type Launch struct {
 	Reports bool
 	// NotHeld lists the built-in rules that hold only for what is there now.
 	NotHeld []sdk.Gap
+	// Watched lists the closed directories whose replacement must end the sandbox.
+	Watched []string
 }
 
 // Every layer holds the path features for the rules that it is given. The others
@@ -54,7 +56,7 @@ func (s Stack) compose(ctx context.Context, job Job) (Launch, error) {
 		return launch, err
 	}
 	for i, layer := range s.Layers {
-		inner := s.Layers[i+1:]
+		inner := Stack{Layers: s.Layers[i+1:]}.Features()
 		request := sdk.Request{
 			Options: layer.options, Policy: left.policy, Wraps: len(inner) > 0, FirstFD: firstFileFD + len(launch.Files),
 		}
@@ -62,7 +64,7 @@ func (s Stack) compose(ctx context.Context, job Job) (Launch, error) {
 		if request.Hold, err = left.share(layer); err != nil {
 			return launch, err
 		}
-		if layer.Features.Has(policy.Refusals) && !slices.ContainsFunc(inner, func(l Layer) bool { return l.Features.Has(policy.Refusals) }) {
+		if layer.Features.Has(policy.Refusals) && !inner.Has(policy.Refusals) {
 			request.Hold, request.ReportFD, launch.Reports = append(request.Hold, policy.Refusals), reportFD, true
 		}
 		own, err := layer.Prepare(ctx, request)
@@ -74,14 +76,14 @@ func (s Stack) compose(ctx context.Context, job Job) (Launch, error) {
 		}
 		launch.Argv, launch.Env = append(launch.Argv, own.Argv...), append(launch.Env, own.Env...)
 		launch.Files = append(launch.Files, own.Files...)
-		left.subtract(layer, request.Hold, own)
+		left.subtract(layer, request.Hold, own, inner.Has(policy.ChangingPaths))
 	}
 	for _, gap := range left.gaps {
 		if source := job.Source(gap.Path); !gap.Changing || gap.Path != "" && !source.Builtin {
 			return launch, s.refuse(gap, job)
 		}
 	}
-	launch.NotHeld = left.gaps
+	launch.NotHeld, launch.Watched = left.gaps, left.watched
 	return launch, nil
 }
 

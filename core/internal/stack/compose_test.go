@@ -31,8 +31,8 @@ func layer(name string, backend *recorder, without ...policy.Feature) Layer {
 
 var (
 	home   = policy.Rule{Path: "/home", Access: policy.Write, Kind: policy.Directory}
-	closed = policy.Rule{Path: "/home/private", Kind: policy.Directory}
-	own    = policy.Rule{Path: "/home/private/own", Access: policy.Read, Kind: policy.Directory}
+	closed = policy.Rule{Path: "/home/dir/private", Kind: policy.Directory}
+	own    = policy.Rule{Path: "/home/dir/private/own", Access: policy.Read, Kind: policy.Directory}
 	token  = policy.Rule{Path: "/home/token", Kind: policy.File}
 	tmp    = policy.Rule{Path: "/tmp", Access: policy.Write, Kind: policy.Directory}
 )
@@ -62,11 +62,29 @@ func TestTheInnerBackendGetsOnlyWhatTheOuterLeft(t *testing.T) {
 	if got := inner.request.Policy; !slices.Equal(got.Paths, policy.Rules{home, token, tmp}) || !got.HostNetwork || got.HideProcesses {
 		t.Errorf("the inner policy is %+v", got)
 	}
+	if !slices.Equal(launch.Watched, []string{closed.Path}) {
+		t.Errorf("watched: %q", launch.Watched)
+	}
 	want := policy.Features{
 		policy.Files, policy.Metadata, policy.ProtectedPaths, policy.ChangingPaths, policy.HostSockets, policy.OwnServers, policy.Refusals,
 	}
 	if !slices.Equal(inner.request.Hold, want) {
 		t.Errorf("the inner backend holds %v, want %v", inner.request.Hold, want)
+	}
+}
+
+func TestADirectoryIsAlsoHeldInsideWhereTheSplitWouldNotShow(t *testing.T) {
+	for name, rules := range map[string]policy.Rules{
+		"beside a closed file":  policy.NewRules(home, token, policy.Rule{Path: "/home/keys", Kind: policy.Directory}),
+		"in a read-only grant":  policy.NewRules(policy.Rule{Path: "/home", Access: policy.Read, Kind: policy.Directory}, closed),
+		"read-only, not closed": policy.NewRules(home, own),
+	} {
+		inner, job := &recorder{}, job(false)
+		job.Policy.Paths = rules
+		launch, err := Stack{"a+b", []Layer{layer("a", &recorder{}, policy.ChangingPaths), layer("b", inner)}}.compose(t.Context(), job)
+		if got := inner.request.Policy.Paths; err != nil || len(launch.Watched) > 0 || !slices.Equal(got, rules) {
+			t.Errorf("%s: the inner rules are %v, watched %q, error %v", name, got, launch.Watched, err)
+		}
 	}
 }
 
@@ -79,7 +97,7 @@ func TestWhatIsLeftOverIsRefused(t *testing.T) {
 	}{
 		"a person's rule on a file": {without: policy.ChangingPaths, want: "the rule for /home/token (f:7): it lacks the feature changing-paths"},
 		"a built-in rule on a file": {without: policy.ChangingPaths, builtin: true},
-		"a built-in rule not held":  {without: policy.ClosedDirectories, builtin: true, want: "/home/private (f:7): it lacks the feature closed-directories"},
+		"a built-in rule not held":  {without: policy.ClosedDirectories, builtin: true, want: "/home/dir/private (f:7): it lacks the feature closed-directories"},
 		"a needed feature":          {without: policy.HideProcesses, want: "it lacks the feature hide-processes"},
 		"a reported rule":           {gap: sdk.Gap{Path: "/home", Reason: "no room"}, builtin: true, want: "/home (f:7): no room"},
 		"a reported feature":        {gap: sdk.Gap{Feature: policy.NetworkOff}, want: "it lacks the feature network-off"},

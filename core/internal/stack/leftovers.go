@@ -2,6 +2,7 @@ package stack
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/cordon/cordon/sdk"
@@ -14,6 +15,8 @@ type leftovers struct {
 	needs   policy.Features
 	settled policy.Features
 	gaps    []sdk.Gap
+	// watched are closed directories that stay closed only while they stay in place.
+	watched []string
 	started bool
 }
 
@@ -55,8 +58,12 @@ func (l *leftovers) share(layer Layer) (policy.Features, error) {
 }
 
 // subtract takes away what layer's launch holds.
-func (l *leftovers) subtract(layer Layer, hold policy.Features, launch sdk.Launch) {
+// Backed says that a layer further in holds changing paths.
+func (l *leftovers) subtract(layer Layer, hold policy.Features, launch sdk.Launch, backed bool) {
 	paths := l.pathGaps(layer, launch.Gaps)
+	if !layer.Features.Has(policy.ChangingPaths) {
+		l.guardDirectories(paths, backed)
+	}
 	var gaps []sdk.Gap
 	for _, rule := range l.policy.Paths {
 		if gap, ok := paths[rule.Path]; ok {
@@ -122,6 +129,33 @@ func (l *leftovers) pathGaps(layer Layer, reported []sdk.Gap) map[string]sdk.Gap
 		}
 	}
 	return both
+}
+
+// guardDirectories deals with the host replacing a directory that this layer holds
+// by its inode. The rule goes to the layer further in, unless that would split the
+// reads of a writable directory for its sake alone, which keeps new programs there
+// from running. Such a directory is watched instead.
+func (l *leftovers) guardDirectories(gaps map[string]sdk.Gap, backed bool) {
+	rules := l.policy.Paths
+	split := map[string]bool{}
+	for path := range gaps {
+		for closed := rules.Access(path) == policy.Closed; closed && path != "/"; {
+			path = filepath.Dir(path)
+			split[path] = true
+		}
+	}
+	for _, rule := range rules {
+		if _, isGap := gaps[rule.Path]; isGap || rule.Kind != policy.Directory || !rules.Narrows(rule) {
+			continue
+		}
+		parent := filepath.Dir(rule.Path)
+		switch closed := rule.Access == policy.Closed; {
+		case backed && (!closed || split[parent] || rules.Access(parent) == policy.Read):
+			gaps[rule.Path] = sdk.Gap{Path: rule.Path, Changing: true}
+		case closed:
+			l.watched = append(l.watched, rule.Path)
+		}
+	}
 }
 
 // innerRules keeps the grants and the gaps. A narrowing that the outer layer holds

@@ -1,0 +1,78 @@
+package core
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// sentry watches the directories that a backend closes only for as long as they
+// stay in place, as a mount does. Whatever took their name would be open.
+type sentry struct {
+	events *os.File
+	// held keeps each directory's inode number from being reused.
+	held map[string]*os.File
+}
+
+// postSentry calls alarm once if one of dirs is removed, moved or replaced.
+func postSentry(dirs []string, alarm func(dir string)) (_ *sentry, err error) {
+	s := &sentry{held: map[string]*os.File{}}
+	if len(dirs) == 0 {
+		return s, nil
+	}
+	defer func() {
+		if err != nil {
+			s.dismiss()
+			err = fmt.Errorf("cannot watch the closed directories: %w\n  raise the sysctls fs.inotify.max_user_*, or choose a backend with changing-paths", err)
+		}
+	}()
+	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
+		return nil, err
+	}
+	s.events = os.NewFile(uintptr(fd), "inotify")
+	for _, dir := range dirs {
+		for parent := filepath.Dir(dir); parent != "/"; parent = filepath.Dir(parent) {
+			if _, err := unix.InotifyAddWatch(fd, parent, unix.IN_DELETE|unix.IN_MOVE); err != nil && err != unix.EACCES {
+				return nil, err
+			}
+		}
+		if s.held[dir], err = os.OpenFile(dir, unix.O_PATH|unix.O_NOFOLLOW, 0); err != nil {
+			return nil, err
+		}
+	}
+	go s.watch(alarm)
+	return s, nil
+}
+
+func (s *sentry) watch(alarm func(dir string)) {
+	for events := make([]byte, 4096); ; {
+		for dir, held := range s.held {
+			was, err := held.Stat()
+			if err != nil {
+				return
+			}
+			if is, err := os.Lstat(dir); err != nil || !os.SameFile(was, is) {
+				alarm(dir)
+				return
+			}
+		}
+		if _, err := s.events.Read(events); err != nil {
+			return
+		}
+	}
+}
+
+func (s *sentry) dismiss() {
+	if s == nil {
+		return
+	}
+	for _, held := range s.held {
+		held.Close()
+	}
+	if s.events != nil {
+		go s.events.Close() // the kernel takes milliseconds over it
+	}
+}
