@@ -48,6 +48,9 @@ func appendLive(all []Process, pid, parent, state, command string) []Process {
 
 // Descendants lists the processes below pid whose command line holds text.
 func Descendants(pid int, text string) []Process {
+	if pid <= 1 {
+		panic("that would list processes which the test did not start")
+	}
 	children := map[int][]Process{}
 	for _, p := range Processes() {
 		children[p.Parent] = append(children[p.Parent], p)

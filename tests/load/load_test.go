@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -155,12 +156,16 @@ func (l *load) sandboxOf(u *user, n int) *instance {
 			u.current.launcher = pid
 		}
 	}
+	if u.current.launcher == 0 {
+		panic("cannot tell which process is the launcher")
+	}
 	return u.current
 }
 
+// launchers lists the children of this process that are neither plugin nor janitor, nor the command line.
 func launchers() (pids []int) {
-	for _, p := range harness.Descendants(os.Getpid(), "__cordon-guest") {
-		if p.Parent == os.Getpid() {
+	for _, p := range harness.Descendants(os.Getpid(), "__cordon-") {
+		if p.Parent == os.Getpid() && !strings.Contains(p.Command, "__cordon-backends") && !strings.Contains(p.Command, "__cordon-janitor") {
 			pids = append(pids, p.PID)
 		}
 	}
