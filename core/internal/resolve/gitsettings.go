@@ -92,7 +92,7 @@ func (r *resolver) includeApplies(file, condition string) bool {
 	}
 	kind, glob, _ := strings.Cut(condition, ":")
 	if strings.HasSuffix(glob, "/") {
-		glob += "**"
+		glob += "**/*"
 	}
 	matches := func(glob, text string) bool {
 		if kind == "gitdir/i" {

@@ -36,7 +36,10 @@ func (p Place) Path(item config.Item) (string, error) {
 		return p.Home + "/" + p.Expand(rest), nil
 	case first == "cwd":
 		return p.Dir + "/" + p.Expand(rest), nil
-	case strings.HasPrefix(text, "~"), strings.HasPrefix(text, "$"), strings.TrimSpace(text) != text && !filepath.IsAbs(text):
+	case strings.TrimSpace(text) != text && !filepath.IsAbs(text) && !strings.HasPrefix(text, "./"):
+		return "", item.Origin.Errorf("cannot expand the path %q, which has a space at its edge", text).
+			Fix(`remove the space; for a file with this very name, put "./" before it`)
+	case strings.HasPrefix(text, "~"), strings.HasPrefix(text, "$"):
 		// Taken as a relative path, a deny spelled like this would close nothing.
 		return "", item.Origin.Errorf("cannot expand the path %q", text).
 			Fix(`use "~/" for your home or write the path in full; for a file with this very name, put "./" before it`)
