@@ -17,57 +17,58 @@ import (
 
 // collect gathers the entries of the host and of every layer.
 func (r *resolver) collect() error {
-	entries := append(make([]Entry, 0, 192), r.Entries...)
+	r.out.Entries = make([]Entry, 0, usualPaths*3/4)
+	for _, entry := range r.Entries {
+		if err := r.addWritten(entry); err != nil {
+			return err
+		}
+	}
 	for _, layer := range r.Layers {
-		entries = appendWritten(entries, layer)
+		if err := r.addLayer(layer); err != nil {
+			return err
+		}
 	}
 	if mcp := r.Layers.Last("mcp", func(p config.Policy) string { return p.MCP }); mcp.Value != "" {
 		mcp.Builtin = true
-		entries = append(entries, Entry{Item: mcp, Mode: Private})
-	}
-	if len(entries) > MaxRules {
-		return tooMany(entries[MaxRules].Origin)
-	}
-	r.out.Entries = make([]Entry, 0, len(entries)+32)
-	for _, entry := range entries {
-		add := r.add
-		if entry.Path == "" && !entry.opens() {
-			add = r.addNarrowing
-		}
-		if err := add(entry); err != nil {
+		if err := r.add(Entry{Item: mcp, Mode: Private}); err != nil {
 			return err
 		}
 	}
 	return r.addExchange()
 }
 
-func appendWritten(entries []Entry, layer config.Layer) []Entry {
+func (r *resolver) addLayer(layer config.Layer) error {
 	for _, list := range []struct {
 		mode  Mode
-		items []config.Item
+		key   string
+		paths []string
 	}{
-		{Grant, layer.Items("grants", layer.Grants)},
-		{Own, layer.Items("own", layer.Own)},
-		{Deny, layer.Items("deny", layer.Deny)},
-		{ReadOnly, layer.Items("read_only", layer.ReadOnly)},
-		{Private, layer.Items("private", layer.Private)},
+		{Grant, "grants", layer.Grants}, {Own, "own", layer.Own},
+		{Deny, "deny", layer.Deny}, {ReadOnly, "read_only", layer.ReadOnly}, {Private, "private", layer.Private},
 	} {
-		for _, item := range list.items {
+		if len(list.paths) > MaxRules {
+			return tooMany(layer.Origin(list.key))
+		}
+		for _, item := range layer.Items(list.key, list.paths) {
 			entry := Entry{Item: item, Mode: list.mode}
 			if entry.opens() {
 				entry.Value, entry.Access = config.SplitAccess(item.Value)
 				entry.Access = cmp.Or(entry.Access, policy.Write)
 			}
-			entries = append(entries, entry)
+			if err := r.addWritten(entry); err != nil {
+				return err
+			}
 		}
 	}
 	for i, credential := range layer.Credentials {
 		if credential.FromFile != "" {
 			item := layer.Item("credentials."+strconv.Itoa(i)+".from_file", credential.FromFile)
-			entries = append(entries, Entry{Item: item, Mode: Private})
+			if err := r.add(Entry{Item: item, Mode: Private}); err != nil {
+				return err
+			}
 		}
 	}
-	return entries
+	return nil
 }
 
 func (r *resolver) addExchange() error {
@@ -83,10 +84,12 @@ func (r *resolver) addExchange() error {
 	return err
 }
 
-// addNarrowing takes a written rule that closes or protects. Those that depend on
-// the grants wait until all are known.
-func (r *resolver) addNarrowing(entry Entry) error {
+// addWritten takes a rule as it was written. Those that depend on the grants wait
+// until all are known.
+func (r *resolver) addWritten(entry Entry) error {
 	switch {
+	case entry.Path != "" || entry.opens():
+		return r.add(entry)
 	case strings.HasPrefix(entry.Value, eachGrant) && entry.Builtin:
 		r.perGrant = append(r.perGrant, entry)
 		return nil

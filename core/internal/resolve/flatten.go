@@ -11,11 +11,10 @@ import (
 // flatten reduces the entries to rules of which the deepest simply wins.
 func (r *resolver) flatten() error {
 	r.markFutureDirectories()
-	entries, err := r.withinWalls(r.out.Entries)
+	entries, err := r.inForce(r.out.Entries)
 	if err != nil {
 		return err
 	}
-	entries = r.withoutYielding(entries)
 	// A grant that follows a link which the sandbox could have planted must open
 	// nothing that is not open without it.
 	rules, sources := combine(entries)
@@ -56,23 +55,23 @@ func (r *resolver) markFutureDirectories() {
 	}
 }
 
-// withinWalls holds each grant against the private and locked paths, and drops
-// the built-in rules that a grant undoes by naming their very path.
-func (r *resolver) withinWalls(entries []Entry) ([]Entry, error) {
+// inForce holds each grant against the private and locked paths, and drops in place
+// what yields, such as a built-in rule whose very path a grant names.
+func (r *resolver) inForce(entries []Entry) ([]Entry, error) {
 	walls, locks, named := index{}, index{}, map[string]bool{}
 	for i := range entries {
 		e := &entries[i]
 		switch {
 		case e.Mode == Private, e.Mode == Own && (walls[e.Path] == nil || walls[e.Path].Mode == Own && e.Access < walls[e.Path].Access):
-			walls[e.Path] = e
+			walls[e.Path] = new(*e)
 		case e.Mode == Locked:
-			locks[e.Path] = e
+			locks[e.Path] = new(*e)
 		}
 		if e.chosen() {
 			named[e.Path] = true
 		}
 	}
-	kept := make([]Entry, 0, len(entries))
+	kept := entries[:0]
 	for _, e := range entries {
 		if e.Builtin && named[e.Path] && (e.Mode == Deny || e.Mode == ReadOnly) {
 			continue
@@ -85,7 +84,7 @@ func (r *resolver) withinWalls(entries []Entry) ([]Entry, error) {
 			return nil, err
 		}
 	}
-	return kept, nil
+	return r.withoutYielding(kept), nil
 }
 
 // withoutYielding drops the discovered grants that would undo a rule which narrows,
@@ -94,7 +93,7 @@ func (r *resolver) withoutYielding(entries []Entry) []Entry {
 	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.discovered }) {
 		return entries
 	}
-	closed, readOnly, granted := index{}, index{}, r.granted()
+	closed, readOnly := make(index, len(entries)/2), make(index, len(entries)/4)
 	for i := range entries {
 		if e := &entries[i]; e.closes() {
 			closed[e.Path] = e
@@ -104,7 +103,7 @@ func (r *resolver) withoutYielding(entries []Entry) []Entry {
 	}
 	// The indexes are asked only whether a path is in them, so entries may move.
 	return slices.DeleteFunc(entries, func(e Entry) bool {
-		return e.discovered && (closed.above(e.Path) != nil || granted.Access(e.Path) > e.Access ||
+		return e.discovered && (closed.above(e.Path) != nil || r.granted.Access(e.Path) > e.Access ||
 			e.Access == policy.Write && readOnly.above(e.Path) != nil)
 	})
 }
@@ -143,44 +142,60 @@ func (x index) above(path string) *Entry {
 	return x[path]
 }
 
+// source is the entry behind a rule, and the access that it came to.
+type source struct {
+	*Entry
+	access policy.Access
+}
+
 // combine gives the rules, and the entry behind each.
-func combine(entries []Entry) (policy.Rules, map[string]Entry) {
-	var list []policy.Rule
-	sources := map[string]Entry{}
-	add := func(e Entry, access policy.Access) {
-		e.Access = access
+func combine(entries []Entry) (policy.Rules, map[string]source) {
+	list := make([]policy.Rule, 0, len(entries)/2)
+	sources := make(map[string]source, len(entries)/2)
+	add := func(e *Entry, access policy.Access) {
 		// Of equal rules a person's is kept, since it may not be given up as a preference.
-		if old, ok := sources[e.Path]; !ok || access < old.Access || access == old.Access && old.Builtin && !e.Builtin {
-			sources[e.Path] = e
+		if old, ok := sources[e.Path]; !ok || access < old.access || access == old.access && old.Builtin && !e.Builtin {
+			sources[e.Path] = source{e, access}
 		}
 		list = append(list, policy.Rule{Path: e.Path, Access: access, Kind: e.Kind})
 	}
-	for _, e := range entries {
-		if e.Mode != ReadOnly && e.Mode != Locked {
+	grants := make(index, len(entries)/2)
+	for i := range entries {
+		if e := &entries[i]; e.opens() {
+			grants[e.Path] = e
 			add(e, e.Access)
 		}
 	}
+	for i := range entries {
+		if e := &entries[i]; e.closes() && grants.above(e.Path) != nil {
+			add(e, policy.Closed)
+		}
+	}
 	opened := policy.NewRules(list...)
-	for _, e := range entries {
+	for i := range entries {
+		e := &entries[i]
 		if (e.Mode == ReadOnly || e.Mode == Locked) && opened.Access(e.Path) == policy.Write {
 			add(e, policy.Read)
 		}
 		// Replacing a link on the way would lead the host to another file.
 		for _, l := range e.links {
 			if !e.opens() && opened.Access(l.Path) == policy.Write {
-				pin := e
+				pin := *e
 				pin.Path, pin.Kind, pin.Builtin = l.Path, policy.Symlink, true
-				add(pin, policy.Read)
+				add(&pin, policy.Read)
 			}
 		}
 	}
 	rules := policy.NewRules(list...)
 	// A rule that repeats the one above it is gone, so that one inherits its weight.
 	for _, e := range sources {
-		if above, ok := rules.Deciding(e.Path); ok && !e.Builtin && !e.opens() && above.Access == e.Access && sources[above.Path].Builtin {
-			heir := sources[above.Path]
+		if e.Builtin || e.opens() {
+			continue
+		}
+		if above, ok := rules.Deciding(e.Path); ok && above.Access == e.access && sources[above.Path].Builtin {
+			heir := *sources[above.Path].Entry
 			heir.Builtin = false
-			sources[above.Path] = heir
+			sources[above.Path] = source{&heir, above.Access}
 		}
 	}
 	return rules, sources

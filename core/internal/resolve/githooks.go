@@ -17,7 +17,6 @@ const GitOrigin = "built-in: files that git obeys"
 // run a command.
 type gitGuard struct {
 	*resolver
-	granted policy.Rules
 	// hooksPaths are the values of core.hooksPath in the account's own config.
 	hooksPaths []string
 	seen       map[string]bool
@@ -30,7 +29,7 @@ func (r *resolver) filesThatGitObeys(roots []string) []Entry {
 	if len(roots) == 0 {
 		return nil
 	}
-	g := gitGuard{resolver: r, granted: r.granted(), seen: map[string]bool{}}
+	g := gitGuard{resolver: r, seen: map[string]bool{}}
 	for _, file := range r.accountGitConfigs() {
 		g.hooksPaths = append(g.hooksPaths, g.config(file)...)
 	}

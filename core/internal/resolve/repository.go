@@ -102,9 +102,8 @@ func (r *resolver) openRepository() error {
 	if gitDir == "" || !r.mayOpen(gitDir) || c.top != cwd && !r.mayOpen(c.top) {
 		return nil
 	}
-	granted := r.granted()
-	access := granted.Access(cwd)
-	if grant, ok := granted.Deciding(gitDir); ok && policy.Contains(filepath.Dir(gitDir), grant.Path) {
+	access := r.granted.Access(cwd)
+	if grant, ok := r.granted.Deciding(gitDir); ok && policy.Contains(filepath.Dir(gitDir), grant.Path) {
 		access = grant.Access // a grant that names the repository has the last word
 	}
 	r.checkout = c

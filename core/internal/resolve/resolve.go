@@ -17,6 +17,9 @@ import (
 // MaxRules bounds the paths that one policy may name, matches of globs included.
 const MaxRules = 20000
 
+// usualPaths is about how many paths the default policy looks at.
+const usualPaths = 220
+
 // Input is all that a policy depends on besides the file system.
 type Input struct {
 	Layers config.Layers
@@ -52,21 +55,29 @@ type Resolved struct {
 	Home     string
 	Exchange string
 
-	sources map[string]Entry
+	sources map[string]source
 }
 
 // Source returns the entry that gave the rule at exactly this path.
-func (r *Resolved) Source(path string) Entry { return r.sources[path] }
+func (r *Resolved) Source(path string) Entry {
+	s, ok := r.sources[path]
+	if !ok {
+		return Entry{}
+	}
+	entry := *s.Entry
+	entry.Access = s.access
+	return entry
+}
 
 // Resolve computes the policy, or says which setting stands in the way.
 func Resolve(in Input) (*Resolved, error) {
-	return (&resolver{Input: in, tree: newTree()}).resolve()
+	return (&resolver{Input: in, tree: newTree(usualPaths)}).resolve()
 }
 
 func (r *resolver) resolve() (*Resolved, error) {
 	r.realHome, r.env, r.gitConfigs = r.tree.find(r.Home).path, map[string]string{}, map[string][]gitconfig.Setting{}
 	for _, step := range []func() error{
-		r.collect, r.guardWorkspace, r.checkRelative, r.openRepository, r.openToolchains, r.protect, r.matchPatterns,
+		r.collect, r.guardWorkspace, r.noteGrants, r.checkRelative, r.openRepository, r.openToolchains, r.protect, r.matchPatterns,
 		r.flatten, r.settings, r.sockets,
 	} {
 		if err := step(); err != nil {
@@ -80,6 +91,8 @@ type resolver struct {
 	Input
 	tree     *tree
 	realHome string
+	// granted holds the written grants, without what narrows them.
+	granted policy.Rules
 	// perGrant, relative and patterns are the written rules that wait for the grants.
 	perGrant, relative []Entry
 	patterns           []pattern
@@ -93,15 +106,15 @@ type resolver struct {
 	out Resolved
 }
 
-// granted gives the grants so far, without what narrows them.
-func (r *resolver) granted() policy.Rules {
+func (r *resolver) noteGrants() error {
 	rules := make([]policy.Rule, 0, 64)
 	for i := range r.out.Entries {
-		if e := &r.out.Entries[i]; e.opens() && !e.discovered {
+		if e := &r.out.Entries[i]; e.opens() {
 			rules = append(rules, policy.Rule{Path: e.Path, Access: e.Access})
 		}
 	}
-	return policy.NewRules(rules...)
+	r.granted = policy.NewRules(rules...)
+	return nil
 }
 
 // isOpen reports whether the finished policy lets path be read.
@@ -195,4 +208,4 @@ func (r *resolver) addLinks(links []link) {
 }
 
 // Real returns path with every link resolved, as far as it exists.
-func Real(path string) string { return filepath.Clean(newTree().find(path).path) }
+func Real(path string) string { return filepath.Clean(newTree(0).find(path).path) }

@@ -87,7 +87,7 @@ func TestARelativeRuleInAConfigFile(t *testing.T) {
 // resolveWith stands in for a file system that this host lacks.
 func (s *site) resolveWith(extra config.Policy, lstat func(string, *syscall.Stat_t) error) (*Resolved, error) {
 	s.Layers, _ = config.Config{}.Layers([]string{"workspace"}, extra)
-	r := resolver{Input: s.Input, tree: newTree()}
+	r := resolver{Input: s.Input, tree: newTree(0)}
 	r.tree.lstat = lstat
 	return r.resolve()
 }

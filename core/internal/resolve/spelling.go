@@ -66,18 +66,14 @@ func slip(text string) (problem, remedy string) {
 // checkRelative refuses a rule such as deny = [".env"] in a config file. It starts
 // at that file's directory, where its author seldom means it.
 func (r *resolver) checkRelative() error {
-	var granted policy.Rules
 	for _, entry := range r.relative {
 		first, _, _ := strings.Cut(r.Expand(entry.Value), "/")
 		if entry.Dir == "" || slices.Contains([]string{"", "~", "home", "cwd", "**", "{grant}"}, first) {
 			continue
 		}
-		if granted == nil {
-			granted = r.granted()
-		}
 		start, _ := splitPattern(entry.Value)
 		configDir, path := r.tree.find(entry.Dir).path, r.tree.find(entry.Dir+"/"+r.Expand(start))
-		grant, _ := granted.Deciding(path.path)
+		grant, _ := r.granted.Deciding(path.path)
 		exists := path.path != configDir && !os.IsNotExist(path.err)
 		besideConfig := grant.Path != "" && (policy.Contains(configDir, grant.Path) || !policy.Contains(grant.Path, configDir))
 		if !exists && !besideConfig {

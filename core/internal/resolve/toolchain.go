@@ -44,7 +44,6 @@ var layouts = [...]layout{
 // toolchains gathers read-only grants for the programs that a person has installed.
 type toolchains struct {
 	*resolver
-	granted policy.Rules
 	seen    map[string]bool
 	entries []Entry
 }
@@ -53,7 +52,7 @@ func (r *resolver) openToolchains() error {
 	if r.Named && !slices.ContainsFunc(r.Layers, func(l config.Layer) bool { return l.Name == toolchainsPolicy }) {
 		return nil
 	}
-	t := toolchains{resolver: r, granted: r.granted(), seen: map[string]bool{}}
+	t := toolchains{resolver: r, seen: map[string]bool{}}
 	local, data := r.Home+"/.local", cmp.Or(r.getpath("XDG_DATA_HOME"), r.Home+"/.local/share")
 	usual := []string{local + "/bin", r.Home + "/go/bin", r.Home + "/.cargo/bin", r.Home + "/.pyenv/shims"}
 	for _, dir := range slices.Concat(filepath.SplitList(r.getenv("PATH")), usual) {

@@ -58,8 +58,8 @@ const (
 	maxFileSize = 16 << 20
 )
 
-func newTree() *tree {
-	return &tree{nodes: make(map[string]node, 192), spellings: make(map[identity]string, 96), lstat: syscall.Lstat}
+func newTree(size int) *tree {
+	return &tree{nodes: make(map[string]node, size), spellings: make(map[identity]string, size/2), lstat: syscall.Lstat}
 }
 
 func (t *tree) find(path string) found {

@@ -30,12 +30,12 @@ func (r *resolver) matchPatterns() error {
 	if len(r.patterns) == 0 {
 		return nil
 	}
-	entries, err := r.withinWalls(r.out.Entries)
+	entries, err := r.inForce(slices.Clone(r.out.Entries))
 	if err != nil {
 		return err
 	}
 	w := walk{resolver: r, starts: map[string][]*segment{}, begun: map[beginning]bool{}}
-	w.rules, _ = combine(r.withoutYielding(entries))
+	w.rules, _ = combine(entries)
 	for _, p := range r.patterns {
 		if p.start != "" {
 			w.begin(p.start, p.first)
