@@ -86,13 +86,25 @@ type Policy struct {
 
 	// Skills are directories to link into the profile.
 	Skills []string `toml:"skills"`
+	// SkillDirs are the directories of the profile that get those links. With none,
+	// they are DefaultSkillDirs.
+	SkillDirs []string `toml:"skill_dirs"`
 	// MCP names the file that becomes the profile's .mcp.json.
 	MCP string `toml:"mcp"`
 	// RequireTools are "mcp__SERVER__TOOL" names that the MCP file must provide.
 	RequireTools []string `toml:"require_tools"`
+	// Seeds maps paths in the profile to their first content. A file that is there
+	// is the user's, and stays as it is.
+	Seeds map[string]string `toml:"seeds"`
+	// Wrappers maps a program's name to a shell script that stands for it inside.
+	// The script finds the real one, which is made runnable, in $program.
+	Wrappers map[string]string `toml:"wrappers"`
 
 	Limits Limits `toml:"limits"`
 }
+
+// DefaultSkillDirs returns the usual places for skills in a home.
+func DefaultSkillDirs() []string { return []string{".agents/skills", ".claude/skills"} }
 
 // Credential is a secret that the proxy adds to requests for one origin, so that
 // it never enters the sandbox.

@@ -1,4 +1,14 @@
-// Package profile keeps the users' homes.
+// Package profile keeps the users' homes, and Cordon's records of them:
+//
+//	ROOT/USER                      the home
+//	ROOT/.cordon/USER/record.json  the policy last used, and what Cordon put in the home
+//	ROOT/.cordon/USER/live         locked by each live sandbox
+//	ROOT/.cordon/USER/kit-DIGEST   what a sandbox may read and no sandbox can change
+//
+// The records lie with the homes, since several state directories may share a
+// root. Every step can be repeated, by many processes at once and after a kill.
+// Nothing here follows a link out of a home, or imports more of core than its
+// config and its janitor.
 package profile
 
 import (
