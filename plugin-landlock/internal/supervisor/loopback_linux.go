@@ -3,6 +3,7 @@ package supervisor
 import (
 	"encoding/binary"
 	"net/netip"
+	"sync"
 
 	"github.com/cordon/cordon/plugin-landlock/internal/plan"
 	"github.com/cordon/cordon/sdk/refusal"
@@ -75,22 +76,43 @@ func (c *call) bindLoopback(s socket, address sockaddr) error {
 	return s.call(unix.SYS_BIND, s.addressOf(e))
 }
 
-func (c *call) listenOnLoopback(s socket) error {
-	if e, _ := s.endpointOf(s.localAddress()); !e.ip.IsLoopback() {
-		if err := s.call(unix.SYS_BIND, s.addressOf(endpoint{ip: s.loopback()})); err != nil {
-			return err
-		}
+// claims lets a TCP socket have one listen or connect under way at a time. A
+// socket that connects borrows an address, and would listen on all once it has
+// lost that; and one that has listened must not count as a server when it connects.
+type claims struct{ inodes sync.Map }
+
+func (m *claims) with(s socket, do func(state uint8) error) error {
+	if _, taken := m.inodes.LoadOrStore(s.inode, nil); taken {
+		return unix.EALREADY
 	}
-	if err := unix.Listen(s.fd, c.arg(1)); err != nil {
+	defer m.inodes.Delete(s.inode)
+	state, err := unix.GetsockoptByte(s.fd, unix.SOL_TCP, unix.TCP_INFO)
+	if err != nil {
 		return err
 	}
-	// An address that came from connecting is lost when the connection ends.
-	e, err := s.endpointOf(s.localAddress())
-	if err != nil || !e.ip.IsLoopback() {
-		_ = unix.Shutdown(s.fd, unix.SHUT_RDWR)
-		return unix.EACCES
-	}
-	return c.servers.add(serverName{tcp: e}, s)
+	return do(state)
+}
+
+func (c *call) listenOnLoopback(s socket) error {
+	return c.claims.with(s, func(state uint8) error {
+		if state != unix.BPF_TCP_CLOSE && state != unix.BPF_TCP_LISTEN {
+			return unix.EINVAL
+		}
+		if e, _ := s.endpointOf(s.localAddress()); !e.ip.IsLoopback() {
+			if err := s.call(unix.SYS_BIND, s.addressOf(endpoint{ip: s.loopback()})); err != nil {
+				return err
+			}
+		}
+		if err := unix.Listen(s.fd, c.arg(1)); err != nil {
+			return err
+		}
+		e, err := s.endpointOf(s.localAddress())
+		if err != nil || !e.ip.IsLoopback() {
+			_ = unix.Shutdown(s.fd, unix.SHUT_RDWR)
+			return unix.EACCES
+		}
+		return c.servers.add(serverName{tcp: e}, s)
+	})
 }
 
 func (c *call) connectIP(s socket, address sockaddr) error {
@@ -104,21 +126,23 @@ func (c *call) connectIP(s socket, address sockaddr) error {
 	}
 	for _, port := range c.Plan.Ports {
 		if s.kind == unix.SOCK_STREAM && to == (endpoint{localhost(), port.Inside}) {
-			return c.connectClient(s, endpoint{localhost(), port.Host})
+			return c.connectClient(s, s.addressOf(endpoint{localhost(), port.Host}))
 		}
 	}
 	own := func(ip netip.Addr) bool { return c.servers.owns(serverName{tcp: endpoint{ip, to.port}}) }
 	switch {
-	case !c.Plan.Has(plan.NetworkOff), address.family() == unix.AF_UNSPEC:
+	case !c.Plan.Has(plan.NetworkOff):
 		return c.connect(s, address)
+	case address.family() == unix.AF_UNSPEC: // disconnects
+		return c.connectClient(s, address)
 	case err != nil:
 		return err
 	case !to.ip.IsLoopback():
 		return c.refuse(refusal.Connect, to.String())
 	case own(to.ip):
-		return c.connectClient(s, to)
+		return c.connectClient(s, s.addressOf(to))
 	case to.ip.Is6() && s.speaksIPv4() && own(localhost()): // it may have asked for both
-		return c.connectClient(s, endpoint{localhost(), to.port})
+		return c.connectClient(s, s.addressOf(endpoint{localhost(), to.port}))
 	}
 	if !c.isListedPort(to) {
 		c.report(refusal.Refusal{Operation: refusal.Connect, Target: to.String()})
@@ -136,8 +160,12 @@ func (c *call) isListedPort(to endpoint) bool {
 	return false
 }
 
-func (c *call) connectClient(s socket, to endpoint) error {
-	c.servers.forget(s)
-	defer c.servers.forget(s) // in case it listened meanwhile
-	return c.connect(s, s.addressOf(to))
+func (c *call) connectClient(s socket, address sockaddr) error {
+	return c.claims.with(s, func(state uint8) error {
+		if state == unix.BPF_TCP_LISTEN && address.family() != unix.AF_UNSPEC {
+			return unix.EISCONN
+		}
+		c.servers.forget(s)
+		return c.connect(s, address)
+	})
 }

@@ -19,11 +19,17 @@ const (
 	allModes  = 0o7777
 )
 
+func truncatesReader(flags int) bool { return flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_TRUNC }
+
+// kernelDecides is false where early Landlock would check the reading alone.
+func (s *supervisor) kernelDecides(flags int) bool {
+	return s.Plan.ABI >= plan.ABITruncate || !truncatesReader(flags)
+}
+
 func (c *call) open() error {
 	flags := c.arg(2) & knownFlags
 	follow := flags&unix.O_NOFOLLOW == 0 && flags&exclusive != exclusive
-	// Early Landlock lets a file that is opened for reading be truncated.
-	kernelDecides := c.Plan.ABI >= plan.ABITruncate || flags&(unix.O_ACCMODE|unix.O_TRUNC) != unix.O_TRUNC
+	kernelDecides := c.kernelDecides(flags)
 	for tries := 0; ; tries++ {
 		p, err := c.locate(c.arg(0), c.args[1], follow)
 		switch {
@@ -32,7 +38,7 @@ func (c *call) open() error {
 		case err != nil:
 			return err
 		}
-		err = c.openPlace(p, flags, kernelDecides)
+		err = c.openPlace(p, flags)
 		if err == pass && !kernelDecides {
 			return unix.EACCES
 		}
@@ -42,7 +48,7 @@ func (c *call) open() error {
 	}
 }
 
-func (c *call) openPlace(p place, flags int, kernelDecides bool) error {
+func (c *call) openPlace(p place, flags int) error {
 	need, operation := policy.Read, refusal.Read
 	creates := !p.exists && flags&unix.O_CREAT != 0
 	if creates || flags&(unix.O_ACCMODE|unix.O_TRUNC) != 0 {
@@ -56,7 +62,7 @@ func (c *call) openPlace(p place, flags int, kernelDecides bool) error {
 	case c.isShm(p.path):
 		return c.openShm(p, flags)
 	case !p.exists && !creates:
-		if kernelDecides {
+		if c.kernelDecides(flags) {
 			return pass
 		}
 		return unix.ENOENT
@@ -67,7 +73,7 @@ func (c *call) openPlace(p place, flags int, kernelDecides bool) error {
 			return err
 		}
 		return c.refuseAt(operation, p)
-	case kernelDecides && c.Tree.Covers(p.path, need):
+	case c.kernelDecides(flags) && c.Tree.Covers(p.path, need):
 		return pass
 	case creates && !c.mayName(p.path):
 		return c.refuseAt(operation, p)
@@ -138,7 +144,7 @@ func (c *call) reopen(d descriptor, flags int, need policy.Access) error {
 		return pass // Landlock has no say over these
 	}
 	if o.access >= need && !o.nameless() {
-		return c.openPlace(place{path: o.path, exists: true}, flags, flags&(unix.O_ACCMODE|unix.O_TRUNC) != unix.O_TRUNC)
+		return c.openPlace(place{path: o.path, exists: true}, flags)
 	}
 	if o.access >= need && o.kind() == unix.S_IFREG {
 		return c.openAgain(o.fd, flags)
@@ -170,7 +176,7 @@ func (c *call) lend(d descriptor, o *object, flags int) error {
 		mode := has & unix.O_ACCMODE
 		return has&unix.O_PATH == 0 && (mode == unix.O_RDWR || mode == flags&unix.O_ACCMODE)
 	}
-	if o.kind() == unix.S_IFDIR || flags&unix.O_DIRECTORY != 0 {
+	if o.kind() == unix.S_IFDIR || flags&unix.O_DIRECTORY != 0 || truncatesReader(flags) {
 		return pass
 	}
 	if !c.Plan.Has(plan.KeepDescriptors) {

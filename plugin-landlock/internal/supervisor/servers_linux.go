@@ -81,9 +81,6 @@ func (v *servers) check(name serverName) bool {
 
 // forget is for a socket that turns from server to client.
 func (v *servers) forget(s socket) {
-	if listening, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN); listening != 0 {
-		return
-	}
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
 	v.drop(v.byInode[s.inode])

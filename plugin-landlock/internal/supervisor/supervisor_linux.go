@@ -56,6 +56,7 @@ type supervisor struct {
 	terminals terminals
 	shm       sharedMemory
 	servers   servers
+	claims    claims
 	kept      keptSockets
 	notifiers keptNotifiers
 	// naming is held for reading while a name is given to an existing file, and

@@ -1,0 +1,260 @@
+package landlock
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cordon/cordon/sdk/policy"
+	"github.com/cordon/cordon/sdk/refusal"
+	"golang.org/x/sys/unix"
+)
+
+// home is split for both reading and writing.
+func home() scenario {
+	return scenario{
+		files: []string{"home/secret/key", "home/config", "home/old/file", "home/note", "outside/file"},
+		rules: map[string]policy.Access{
+			"home": policy.Write, "home/secret": policy.Closed, "home/config": policy.Read, "home/.tool/settings": policy.Read,
+		},
+	}
+}
+
+func TestNewFilesAreAsTheKernelMakesThem(t *testing.T) {
+	s := home()
+	s.inside = func(t *testing.T) {
+		unix.Umask(0o027)
+		for _, dir := range []string{"home/old/", "home/", "home/old/../"} { // the first is the kernel's own
+			must(write(dir+"f\xff", "x"))
+			must(os.Mkdir(dir+"d/", 0o777))
+			must(unix.Mkfifo(dir+"p", 0o666))
+			fd := get(unix.Open(dir, unix.O_TMPFILE|unix.O_RDWR, 0o666))
+			must(unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", fd), unix.AT_FDCWD, dir+"t", unix.AT_SYMLINK_FOLLOW))
+			must(unix.Futimes(fd, []unix.Timeval{{Sec: 1}, {Sec: 2, Usec: 3}}))
+			equal(t, "time", get(os.Stat(dir+"t")).ModTime().UnixMicro(), 2000003)
+			equal(t, "close-on-exec", get(unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)), 0)
+			must(os.Symlink("target", dir+"l"))
+			must(write(dir+"l", "through a dangling link"))
+			fails(t, "exclusive", errorOf(os.OpenFile(dir+"l", os.O_CREATE|os.O_EXCL, 0)), unix.EEXIST)
+			fails(t, "no following", errorOf(os.OpenFile(dir+"l", unix.O_NOFOLLOW, 0)), unix.ELOOP)
+			fails(t, "trailing slash", errorOf(os.Open(dir+"target/")), unix.ENOTDIR)
+			fails(t, "missing directory", write(dir+"none/f", ""), unix.ENOENT)
+			for name, mode := range map[string]os.FileMode{"f\xff": 0o640, "d": 0o750, "p": 0o640, "t": 0o640, "target": 0o640, "l": 0o777} {
+				equal(t, dir+name, get(os.Lstat(dir+name)).Mode().Perm(), mode)
+				must(os.Remove(dir + name))
+			}
+		}
+	}
+	s.run(t)
+}
+
+func TestAbsentAncestorIsMadeOnlyByMkdir(t *testing.T) {
+	s := home()
+	s.inside = func(t *testing.T) {
+		must(write("home/old/settings", "planted"))
+		fails(t, "rename", os.Rename("home/old", "home/.tool"), unix.EACCES)
+		fails(t, "symlink", os.Symlink("old", "home/.tool"), unix.EACCES)
+		fails(t, "file", write("home/.tool", ""), unix.EACCES)
+		fails(t, "a spelling that may be the same", os.Mkdir("home/.TOOL", 0o755), unix.EACCES)
+		must(os.Mkdir("home/.tool", 0o755))
+		must(write("home/.tool/other", "mine"))
+		fails(t, "the protected file", write("home/.tool/settings", "planted"), unix.EACCES)
+		fails(t, "exchange", unix.Renameat2(unix.AT_FDCWD, "home/old", unix.AT_FDCWD, "home/.tool", unix.RENAME_EXCHANGE), unix.EACCES)
+	}
+	s.after = func(b *sandbox) {
+		b.holds("home/.tool/other", "mine")
+		b.lacks("home/.tool/settings")
+	}
+	s.run(t)
+}
+
+func TestRulePathThatBecameALinkGrantsNothing(t *testing.T) {
+	scenario{
+		files: []string{"real/file", "outside/inner/file"},
+		rules: map[string]policy.Access{"real": policy.Read, "swapped": policy.Read, "above/inner": policy.Read},
+		before: func(b *sandbox) {
+			must(os.Symlink("outside", b.path("swapped")))
+			must(os.Symlink("outside", b.path("above")))
+		},
+		inside: func(t *testing.T) {
+			get(os.ReadFile("real/file"))
+			for _, name := range []string{"swapped", "above", "outside"} {
+				fails(t, name, errorOf(os.ReadFile(name+"/inner/file")), unix.EACCES)
+			}
+		},
+	}.run(t)
+}
+
+func TestPassedFilesReopenWithNoMoreAccess(t *testing.T) {
+	s := home()
+	s.files = append(s.files, "outside/log")
+	s.before = func(b *sandbox) {
+		b.passed = []*os.File{b.keep(get(os.Open(b.path("outside/file")))), b.keep(get(os.OpenFile(b.path("outside/log"), os.O_WRONLY|os.O_APPEND, 0)))}
+	}
+	s.inside = func(t *testing.T) {
+		link := func(fd int) string { return fmt.Sprint("/dev/fd/", fd) }
+		input, log := link(firstPassed), link(firstPassed+1)
+		equal(t, "input", string(get(os.ReadFile(input))), "outside/file")
+		must(write(log, " and more"))
+		fails(t, "writing the input", write(input, "x"), unix.EACCES)
+		fails(t, "reading the log", errorOf(os.ReadFile(log)), unix.EACCES)
+		fails(t, "truncating the input", errorOf(unix.Open(input, unix.O_RDONLY|unix.O_TRUNC, 0)), unix.EACCES)
+		fails(t, "chmod", unix.Fchmod(firstPassed+1, 0o600), unix.EACCES)
+		fails(t, "link", unix.Linkat(unix.AT_FDCWD, input, unix.AT_FDCWD, "home/mine", unix.AT_SYMLINK_FOLLOW), unix.EXDEV)
+		fails(t, "O_PATH", errorOf(os.ReadFile(link(get(unix.Open("home/secret/key", unix.O_PATH, 0))))), unix.EACCES)
+		fails(t, "upgrading a protected file", write(link(get(unix.Open("home/config", unix.O_RDONLY, 0))), "x"), unix.EACCES)
+	}
+	s.after = func(b *sandbox) {
+		b.holds("outside/file", "outside/file")
+		b.holds("outside/log", "outside/log and more")
+		b.holds("home/config", "home/config")
+	}
+	s.run(t)
+}
+
+func TestBlockedOpensStallNothingAndYieldToSignals(t *testing.T) {
+	s := home()
+	s.inside = func(t *testing.T) {
+		const readers = 40 // more than there are workers
+		var group sync.WaitGroup
+		for i := range readers {
+			name := fmt.Sprint("home/fifo", i)
+			must(unix.Mkfifo(name, 0o600))
+			group.Go(func() { equal(t, name, string(get(os.ReadFile(name))), name) })
+		}
+		time.Sleep(50 * time.Millisecond)
+		for i := range readers {
+			name := fmt.Sprint("home/fifo", i)
+			must(write(name, name))
+		}
+		group.Wait()
+
+		// The shell's handler must run while it waits, and no reader may be left behind.
+		shell := exec.Command("sh", "-c", `trap 'exit 7' USR1; : > home/waiting; read line < home/fifo0`)
+		must(shell.Start())
+		eventually(t, "the shell waits", func() bool { return errorOf(os.Stat("home/waiting")) == nil })
+		time.Sleep(50 * time.Millisecond)
+		must(shell.Process.Signal(unix.SIGUSR1))
+		_ = shell.Wait()
+		equal(t, "status", shell.ProcessState.ExitCode(), 7)
+		fails(t, "a writer", errorOf(unix.Open("home/fifo0", unix.O_WRONLY|unix.O_NONBLOCK, 0)), unix.ENXIO)
+	}
+	s.run(t)
+}
+
+func TestCallsHappenOnceUnderAStormOfSignals(t *testing.T) {
+	s := home()
+	s.inside = func(t *testing.T) {
+		runtime.LockOSThread()
+		signal.Notify(make(chan os.Signal, 1), unix.SIGUSR1)
+		var stop atomic.Bool
+		defer stop.Store(true)
+		go func(thread int) {
+			for !stop.Load() {
+				_ = unix.Tgkill(os.Getpid(), thread, unix.SIGUSR1)
+				_ = unix.Nanosleep(&unix.Timespec{Nsec: 20_000}, nil)
+			}
+		}(unix.Gettid())
+		for range 300 {
+			fd := get(unix.Open("home/once", unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600))
+			if fd <= 2 {
+				t.Fatalf("open gave descriptor %d", fd)
+			}
+			must(unix.Close(fd))
+			must(unix.Unlink("home/once"))
+		}
+	}
+	s.run(t)
+}
+
+func TestWatches(t *testing.T) {
+	s := home()
+	s.inside = func(t *testing.T) {
+		first, second := get(unix.InotifyInit1(unix.IN_NONBLOCK)), get(unix.InotifyInit1(unix.IN_NONBLOCK))
+		get(unix.InotifyAddWatch(first, "home", unix.IN_CREATE))
+		fails(t, "closed", errorOf(unix.InotifyAddWatch(second, "home/secret", unix.IN_CREATE)), unix.EACCES)
+		must(write("home/seen", ""))
+		event := make([]byte, 256)
+		equal(t, "event", strings.Contains(string(event[:get(unix.Read(first, event))]), "seen"), true)
+		fails(t, "the other instance", errorOf(unix.Read(second, event)), unix.EAGAIN)
+		for range 200 { // past the usual limit for an account
+			must(unix.Close(get(unix.InotifyInit())))
+		}
+	}
+	s.run(t)
+}
+
+func TestNewProgramIsExplained(t *testing.T) {
+	const script = "#!/bin/sh\n"
+	s := home()
+	s.before = func(b *sandbox) { must(os.WriteFile(b.path("home/earlier"), []byte(script), 0o755)) }
+	s.inside = func(t *testing.T) {
+		must(os.WriteFile("home/old/new", []byte(script), 0o755))
+		must(os.WriteFile("home/new", []byte(script), 0o755))
+		must(exec.Command("home/earlier").Run())
+		must(exec.Command("home/old/new").Run())
+		fails(t, "new program", exec.Command("home/new").Run(), unix.EACCES)
+	}
+	s.after = func(b *sandbox) {
+		explained := slices.DeleteFunc(b.refusals(), func(r refusal.Refusal) bool { return r.Note == "" })
+		if len(explained) != 1 || explained[0].Target != b.path("home/new") || explained[0].Operation != refusal.Execute {
+			b.Errorf("explained: %v", explained)
+		}
+	}
+	s.run(t)
+}
+
+func TestTraceReportsWhatAGrantWouldChange(t *testing.T) {
+	scenario{
+		files:  []string{"open/file", "docs/file", "outside/file", "outside/program"},
+		rules:  map[string]policy.Access{"open": policy.Write, "docs": policy.Read},
+		before: func(b *sandbox) { b.request.Hold = features() },
+		inside: func(t *testing.T) {
+			get(os.ReadFile("docs/file"))
+			must(write("open/new", ""))
+			fails(t, "missing", errorOf(os.ReadFile("outside/missing")), unix.ENOENT)
+			fails(t, "existing", os.Mkdir("outside", 0o755), unix.EEXIST)
+			for _, err := range []error{
+				errorOf(os.ReadFile("open/../outside/file")), write("docs/new", ""), os.Mkdir("outside/dir", 0o755),
+				unix.Unlink("docs/file"), exec.Command("outside/program").Run(),
+			} {
+				fails(t, "refused", err, unix.EACCES)
+			}
+		},
+		after: func(b *sandbox) {
+			var got []string
+			for _, r := range b.refusals() {
+				if name, ok := strings.CutPrefix(r.Target, b.root+"/"); ok {
+					got = append(got, string(r.Operation)+" "+name)
+				}
+			}
+			equal(b, "trace", strings.Join(got, ", "), "read outside/file, write docs/new, write outside/dir, write docs/file, execute outside/program")
+		},
+	}.run(t)
+}
+
+func TestSharedMemoryAsLibcUsesIt(t *testing.T) {
+	name := "/dev/shm/" + t.Name()
+	scenario{
+		inside: func(t *testing.T) {
+			const shmOpen = unix.O_NOFOLLOW | unix.O_CLOEXEC
+			fd := get(unix.Open(name+".new", unix.O_RDWR|unix.O_CREAT|unix.O_EXCL, 0o600))
+			get(unix.Write(fd, []byte("x")))
+			must(unix.Link(name+".new", name))
+			must(unix.Unlink(name + ".new"))
+			fails(t, "the old name", errorOf(unix.Open(name+".new", unix.O_RDWR|shmOpen, 0)), unix.ENOENT)
+			reader := get(unix.Open(name, unix.O_RDONLY|shmOpen, 0))
+			equal(t, "bytes", get(unix.Read(reader, make([]byte, 2))), 1)
+			fails(t, "a file that could not be read back", write(name+".plain", "x"), unix.EACCES)
+		},
+		after: func(b *sandbox) { fails(b, "on the host", errorOf(os.Stat(name)), unix.ENOENT) },
+	}.run(t)
+}
