@@ -1,51 +1,12 @@
 package supervisor
 
 import (
-	"encoding/binary"
-	"net/netip"
 	"sync"
 
 	"github.com/cordon/cordon/plugin-landlock/internal/plan"
 	"github.com/cordon/cordon/sdk/refusal"
 	"golang.org/x/sys/unix"
 )
-
-// endpoint is an IP address and port. An IPv4 address is never held as mapped.
-type endpoint struct {
-	ip   netip.Addr
-	port uint16
-}
-
-func (e endpoint) String() string { return netip.AddrPortFrom(e.ip, e.port).String() }
-
-func localhost() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
-
-// endpointOf reads an address of the socket's own family.
-func (s socket) endpointOf(a sockaddr) (endpoint, error) {
-	const shortestIPv6 = 24
-	switch {
-	case a.family() != s.family:
-		return endpoint{}, unix.EAFNOSUPPORT
-	case s.family == unix.AF_INET && len(a) >= unix.SizeofSockaddrInet4:
-		return endpoint{netip.AddrFrom4([4]byte(a[4:8])), binary.BigEndian.Uint16(a[2:])}, nil
-	case s.family == unix.AF_INET6 && len(a) >= shortestIPv6:
-		return endpoint{netip.AddrFrom16([16]byte(a[8:24])).Unmap(), binary.BigEndian.Uint16(a[2:])}, nil
-	}
-	return endpoint{}, unix.EINVAL
-}
-
-func (s socket) addressOf(e endpoint) sockaddr {
-	a := make(sockaddr, unix.SizeofSockaddrInet6)
-	binary.NativeEndian.PutUint16(a, uint16(s.family))
-	binary.BigEndian.PutUint16(a[2:], e.port)
-	if s.family == unix.AF_INET {
-		copy(a[4:], e.ip.AsSlice())
-		return a[:unix.SizeofSockaddrInet4]
-	}
-	ip := e.ip.As16()
-	copy(a[8:], ip[:])
-	return a
-}
 
 // speaksIPv4 is true of all but an IPv6 socket that is set to that alone.
 func (s socket) speaksIPv4() bool {
@@ -55,11 +16,11 @@ func (s socket) speaksIPv4() bool {
 
 // loopback stands for "every address". A socket can have only one, and more
 // clients try 127.0.0.1 than ::1.
-func (s socket) loopback() netip.Addr {
+func (s socket) loopback() ipAddress {
 	if s.speaksIPv4() {
-		return localhost()
+		return localhost
 	}
-	return netip.IPv6Loopback()
+	return localhost6
 }
 
 func (c *call) bindLoopback(s socket, address sockaddr) error {
@@ -67,10 +28,10 @@ func (c *call) bindLoopback(s socket, address sockaddr) error {
 	if err != nil {
 		return err
 	}
-	if e.ip.IsUnspecified() {
+	if e.ip.isAny() {
 		e.ip = s.loopback()
 	}
-	if !e.ip.IsLoopback() {
+	if !e.ip.isLoopback() {
 		return c.refuse(refusal.Listen, e.String())
 	}
 	return s.call(unix.SYS_BIND, s.addressOf(e))
@@ -98,7 +59,7 @@ func (c *call) listenOnLoopback(s socket) error {
 		if state != unix.BPF_TCP_CLOSE && state != unix.BPF_TCP_LISTEN {
 			return unix.EINVAL
 		}
-		if e, _ := s.endpointOf(s.localAddress()); !e.ip.IsLoopback() {
+		if e, _ := s.endpointOf(s.localAddress()); !e.ip.isLoopback() {
 			if err := s.call(unix.SYS_BIND, s.addressOf(endpoint{ip: s.loopback()})); err != nil {
 				return err
 			}
@@ -107,7 +68,7 @@ func (c *call) listenOnLoopback(s socket) error {
 			return err
 		}
 		e, err := s.endpointOf(s.localAddress())
-		if err != nil || !e.ip.IsLoopback() {
+		if err != nil || !e.ip.isLoopback() {
 			_ = unix.Shutdown(s.fd, unix.SHUT_RDWR)
 			return unix.EACCES
 		}
@@ -117,19 +78,19 @@ func (c *call) listenOnLoopback(s socket) error {
 
 func (c *call) connectIP(s socket, address sockaddr) error {
 	to, err := s.endpointOf(address)
-	if to.ip.IsUnspecified() { // the kernel would choose; we must know
-		if to.ip.Is4() {
-			to.ip = localhost()
+	if to.ip.isAny() { // the kernel would choose; we must know
+		if to.ip.is4() {
+			to.ip = localhost
 		} else {
-			to.ip = netip.IPv6Loopback()
+			to.ip = localhost6
 		}
 	}
 	for _, port := range c.Plan.Ports {
-		if s.kind == unix.SOCK_STREAM && to == (endpoint{localhost(), port.Inside}) {
-			return c.connectClient(s, s.addressOf(endpoint{localhost(), port.Host}))
+		if s.kind == unix.SOCK_STREAM && to == (endpoint{localhost, port.Inside}) {
+			return c.connectClient(s, s.addressOf(endpoint{localhost, port.Host}))
 		}
 	}
-	own := func(ip netip.Addr) bool { return c.servers.owns(serverName{tcp: endpoint{ip, to.port}}) }
+	own := func(ip ipAddress) bool { return c.servers.owns(serverName{tcp: endpoint{ip, to.port}}) }
 	switch {
 	case !c.Plan.Has(plan.NetworkOff):
 		return c.connect(s, address)
@@ -137,12 +98,12 @@ func (c *call) connectIP(s socket, address sockaddr) error {
 		return c.connectClient(s, address)
 	case err != nil:
 		return err
-	case !to.ip.IsLoopback():
+	case !to.ip.isLoopback():
 		return c.refuse(refusal.Connect, to.String())
 	case own(to.ip):
 		return c.connectClient(s, s.addressOf(to))
-	case to.ip.Is6() && s.speaksIPv4() && own(localhost()): // it may have asked for both
-		return c.connectClient(s, s.addressOf(endpoint{localhost(), to.port}))
+	case to.ip == localhost6 && s.speaksIPv4() && own(localhost): // it may have asked for both
+		return c.connectClient(s, s.addressOf(endpoint{localhost, to.port}))
 	}
 	if !c.isListedPort(to) {
 		c.report(refusal.Refusal{Operation: refusal.Connect, Target: to.String()})
@@ -153,7 +114,7 @@ func (c *call) connectIP(s socket, address sockaddr) error {
 // isListedPort is true of ::1 with a port that 127.0.0.1 will answer on.
 func (c *call) isListedPort(to endpoint) bool {
 	for _, port := range c.Plan.Ports {
-		if to.ip.Is6() && to.port == port.Inside {
+		if to.ip == localhost6 && to.port == port.Inside {
 			return true
 		}
 	}
