@@ -154,19 +154,6 @@ func TestGaps(t *testing.T) {
 	}
 }
 
-func TestAClosedDirectoryGoesInsideOnlyWhereThatIsFree(t *testing.T) {
-	tree := newTree(t, "w/vault/", "w/token")
-	for beside, want := range map[string]bool{"w/token:ro": false, "w/token:closed": true} {
-		request := tree.request("w:rw", "w/vault:closed", beside)
-		request.Wraps = true
-		launch := tree.prepare(request)
-		if got := slices.ContainsFunc(launch.Gaps, func(g sdk.Gap) bool { return g.Path == tree.path("w/vault") }); got != want {
-			t.Errorf("beside %s: got gaps %v", beside, launch.Gaps)
-		}
-		tree.refuses(launch, "ls w/vault")
-	}
-}
-
 func TestTooManyPathsAreRefused(t *testing.T) {
 	var entries, rules []string
 	for i := range 3000 {

@@ -71,21 +71,16 @@ func newView(request sdk.Request) (*view, error) {
 
 // chooseRules divides the rules between mounts and gaps.
 func (v *view) chooseRules() {
-	const reason = "a mount would not outlast the path's replacement"
 	all := v.Policy.Paths
 	watched := watchedDirectories(all)
 	var held []policy.Rule
 	for _, rule := range all {
-		// The inner backend takes a directory only where that costs it nothing more.
-		access, isWatched := watched[filepath.Dir(rule.Path)]
-		inner := v.Wraps && all.Narrows(rule) && isWatched && access <= rule.Access
-		switch {
-		case inner && rule.NestedFeature() == policy.ClosedDirectories:
-			held = append(held, rule) // a mount also hides what is in it from stat
-			v.gaps = append(v.gaps, sdk.Gap{Path: rule.Path, Changing: true, Reason: reason})
-		case inner:
-			v.gaps = append(v.gaps, sdk.Gap{Path: rule.Path, Reason: reason})
-		case rule.Kind != policy.Absent || !all.Narrows(rule): // Cordon itself counts the others as Changing gaps
+		// Where the inner backend watches anyway, a read-only mount would only slow the start.
+		betterInside := rule.Kind != policy.Directory || rule.Access == policy.Read && watched[filepath.Dir(rule.Path)]
+		switch narrows := all.Narrows(rule); {
+		case narrows && v.Wraps && betterInside:
+			v.gaps = append(v.gaps, sdk.Gap{Path: rule.Path, Reason: "a mount would not outlast the path's replacement"})
+		case !narrows || rule.Kind != policy.Absent: // Cordon itself counts the others as Changing gaps
 			held = append(held, rule)
 		}
 	}
@@ -95,18 +90,14 @@ func (v *view) chooseRules() {
 	}
 }
 
-// watchedDirectories finds the directories that an inner backend has to watch in
-// any case, since they lead to a rule on a file, a link or an absent path. Each
-// comes with the narrowest access of those rules.
-func watchedDirectories(rules policy.Rules) map[string]policy.Access {
-	watched := map[string]policy.Access{}
+// watchedDirectories finds those that lead to a rule on a file, a link or an
+// absent path, which an inner backend has to watch.
+func watchedDirectories(rules policy.Rules) map[string]bool {
+	watched := map[string]bool{}
 	for _, rule := range rules {
-		if rule.Kind == policy.Directory || !rules.Narrows(rule) {
-			continue
-		}
-		for _, dir := range append(between("/", rule.Path), "/") {
-			if access, known := watched[dir]; !known || rule.Access < access {
-				watched[dir] = rule.Access
+		if rule.Kind != policy.Directory && rules.Narrows(rule) {
+			for _, dir := range between("/", rule.Path) {
+				watched[dir] = true
 			}
 		}
 	}
