@@ -128,6 +128,15 @@ func TestGitKeepsThePersonsIncludesAndIgnores(t *testing.T) {
 	})
 }
 
+func TestGitKeepsThePersonsSafeDirectories(t *testing.T) {
+	withRepository(t, func(_ *testing.T, d *desk) {
+		foreign := []string{"--env", "GIT_TEST_ASSUME_DIFFERENT_OWNER=1"}
+		d.inside("git log", foreign...).Expect(128, "safe.directory")
+		d.host(`git config --global safe.directory "$PWD"`)
+		d.inside("git log", foreign...).Expect(0, "first")
+	})
+}
+
 func TestGitWithTheRealHome(t *testing.T) {
 	withRepository(t, func(_ *testing.T, d *desk) {
 		d.Configure("[policy.workspace]\nhome_dir = \"real\"\n")

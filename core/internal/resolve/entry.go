@@ -36,6 +36,8 @@ type Entry struct {
 	Kind policy.Kind
 	// Make says that the directory is created at the start if it is absent.
 	Make bool
+	// Matched says that Value is a glob, and Path one of its matches.
+	Matched bool
 
 	links []link
 	// discovered marks a grant that Cordon found and no policy names. It yields to

@@ -74,8 +74,14 @@ func TestWhatGitObeysIsReadOnly(t *testing.T) {
 	s.closesNothingInAGrant(s.expect(nothing,
 		"work/.git/config:ro", "work/.git/commondir:ro", "work/.git/config.worktree:ro", "work/.git/hooks/x:ro", "work/shared:ro", "work/.husky/x:ro",
 		"work/mine:ro", "work/everywhere/x:ro", "work/old/.git/config:ro", "work/.git/modules/a/b/hooks/x:ro", "work/b/.git:ro",
-		"work/.git/worktrees/w/config.worktree:ro", "work/w/.git:ro", "work/w/.husky/x:ro",
+		"work/.git/worktrees/w/config.worktree:ro", "work/.git/worktrees/w/gitdir:ro", "work/w/.git:ro", "work/w/.husky/x:ro",
 		"work/.git/worktrees/w/index:rw", "work/.git/index:rw", "work/new/.git:rw", "/dev/null:rw"))
+}
+
+func TestANestedDotGitHidesNoRepositoryAroundIt(t *testing.T) {
+	s := newSite(t, append(repository("home/project/.git"), "home/project/sub/.git/")...)
+	s.Dir = s.Home + "/project/sub"
+	s.expect(grant("home:rw"), "home/project/.git/config:ro", "home/project/.git/index:rw")
 }
 
 func (s *site) gitSettings(extra config.Policy) []gitconfig.Setting {

@@ -24,7 +24,7 @@ type gitGuard struct {
 }
 
 // filesThatGitObeys protects the repositories at the roots of these writable
-// grants, and the one around the working directory.
+// grants, and those around the working directory.
 func (r *resolver) filesThatGitObeys(roots []string) []Entry {
 	if len(roots) == 0 {
 		return nil
@@ -36,6 +36,10 @@ func (r *resolver) filesThatGitObeys(roots []string) []Entry {
 	g.hooks("", slices.DeleteFunc(slices.Clone(g.hooksPaths), func(path string) bool { return !filepath.IsAbs(r.gitPath(path)) }))
 	if c, ok := r.enclosingCheckout(); ok {
 		roots = append(roots, c.top)
+		// A .git that a sandbox made must not hide the repository around it.
+		for dir := filepath.Dir(c.top); dir != "/" && r.granted.Access(dir) == policy.Write; dir = filepath.Dir(dir) {
+			roots = append(roots, dir)
+		}
 	}
 	for _, root := range roots {
 		if r.tree.exists(root+"/HEAD") && r.tree.exists(root+"/objects") {
@@ -87,6 +91,7 @@ func (g *gitGuard) gitDirectory(dir, top string) {
 	common := g.commonDir(dir)
 	g.hooks(top, slices.Concat([]string{common + "/hooks"}, g.hooksPaths, g.config(common+"/config"), g.config(dir+"/config.worktree")))
 	if common != dir {
+		g.keep(dir + "/gitdir") // it tells the next launch which .git file to protect
 		g.gitDirectory(common, "")
 	}
 	if g.first("nested", dir) {

@@ -46,6 +46,9 @@ func (t *toolchains) goModules() {
 	setting := func(name string) string { return cmp.Or(t.getenv(name), lookup(strings.Split(saved, "\n"), name)) }
 	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), t.Home+"/go"), ":")
 	cache := cmp.Or(setting("GOMODCACHE"), gopath+"/pkg/mod") + "/cache/download"
+	if cmp.Or(setting("GOPRIVATE"), setting("GONOPROXY"), setting("GONOSUMDB")) != "" && t.granted.Access(t.tree.find(cache).path) == policy.Closed {
+		return // it holds private source, which only a grant opens
+	}
 	if !filepath.IsAbs(cache) || !strings.HasSuffix(t.tree.find(cache).path, "/cache/download") || !t.open(cache) {
 		return
 	}

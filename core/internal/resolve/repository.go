@@ -55,7 +55,7 @@ func (r *resolver) commonDir(gitDir string) string {
 // workTree is the checkout that a linked worktree's or a submodule's git directory
 // points back to, or "".
 func (r *resolver) workTree(gitDir string) string {
-	if back := r.tree.read(gitDir + "/gitdir"); back != "" {
+	if back := r.tree.read(gitDir + "/gitdir"); back != "" && r.tree.exists(gitDir+"/commondir") {
 		return r.tree.find(filepath.Dir(absolute(gitDir, strings.TrimRight(back, "\r\n")))).path
 	}
 	settings := slices.Concat(r.gitConfig(gitDir+"/config"), r.gitConfig(gitDir+"/config.worktree"))

@@ -43,13 +43,14 @@ func TestAGrantFollowsNoLinkThatTheSandboxCanChange(t *testing.T) {
 }
 
 func TestASlipIsRefused(t *testing.T) {
-	s := newSite(t, "work/a", "work/odd $name /", "work/{{cookie}}/")
+	s := newSite(t, "work/a", "work/odd $name /", "work/{{cookie}}/", "work/home/key")
 	for text, message := range map[string]string{
 		"/srv/{usr}/x": "{usr} is not a known word", "/srv/{user": "not a known word", "a/{grant}/x": "not a known word",
 		s.top + "/work/a ": "a space", "a/ b": "a space", " a": "cannot expand", "**/.env ": "a space",
 		"a\u200b": "invisible", "/home/$USER/x": "not expanded", "$HOME/x": "cannot expand", "~other/x": "cannot expand",
 		`"a"`: "quotation marks", `a\b`: "backslash", "!a": "does not negate", "a,b": "a list", "a:b": "a list",
 		"x/[a": "not a valid pattern", "*/../a": "not a valid pattern", "{a/b,c}": "not a", "**": "matches everything",
+		"home/key": `write "./home/key"`,
 	} {
 		s.refuses(deny(text), message)
 		s.refuses(config.Policy{Private: []string{text}}, message)

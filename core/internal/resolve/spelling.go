@@ -21,6 +21,10 @@ func (r *resolver) checkSpelling(entry Entry) error {
 	if r.tree.exists(path) {
 		return nil
 	}
+	if strings.HasPrefix(entry.Value, "home/") && entry.Dir == "" && r.tree.exists(r.Dir+"/"+entry.Value) {
+		return entry.Origin.Errorf("%s %q means %s, which does not exist", entry.Mode, entry.Value, path).
+			Fix("for the one in the working directory, write %q", "./"+entry.Value)
+	}
 	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
 		if rest, ok := strings.CutPrefix(path, dir+"/"); ok && len(rest) < len(absent) && r.tree.exists(dir) {
 			absent = rest

@@ -52,6 +52,11 @@ func TestGoModulesOfTheHost(t *testing.T) {
 	if got := lookup(s.expect(deny("~/go")).Env, "GOPROXY"); got != "" {
 		t.Errorf("a denied cache is offered as %q", got)
 	}
+	s.make("home/.config/go/env=GOPRIVATE=example.com\n")
+	s.expect(nothing, "home/go/pkg/mod/cache/download")
+	if lookup(s.expect(grant("~/go/pkg/mod/cache/download:ro")).Env, "GOPROXY") == "" {
+		t.Error("a granted cache of private modules is not offered")
+	}
 }
 
 func TestPathListsNoClosedDirectory(t *testing.T) {

@@ -151,7 +151,7 @@ func (w *walk) holdsGrant(dir string) bool {
 
 func (w *walk) match(s *segment, path string) {
 	entry := *s.rule
-	entry.Path = path
+	entry.Path, entry.Matched = path, true
 	w.matches = append(w.matches, entry)
 }
 
