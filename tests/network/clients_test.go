@@ -109,7 +109,7 @@ func TestNpm(t *testing.T) {
 		"/tiny":     `{"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {"name": "tiny", "version": "1.0.0", "dist": {"tarball": "{url}/tiny.tgz"}}}}`,
 		"/tiny.tgz": packed.String(),
 	}), "PATH="+filepath.Dir(node)+`:$PATH; echo {} >package.json
-		npm install --registry $URL --no-audit --no-fund --no-update-notifier --fetch-retries 0 tiny; cat node_modules/tiny/package.json`,
+		npm install --registry $URL --cafile $SSL_CERT_FILE --no-audit --no-fund --no-update-notifier --fetch-retries 0 tiny; cat node_modules/tiny/package.json`,
 		"from the registry", toolFlags(t, node)...)
 }
 
