@@ -51,9 +51,9 @@ func (c *Console) Type(ctx context.Context, text string, enter bool) error {
 		return ctx.Err()
 	}
 	for !c.awake && ctx.Err() == nil {
-		if c.awake = c.takesInput(); !c.awake {
-			c.pause()
-		}
+		// Its request for bracketed paste may still be on the way, so let that settle too.
+		c.awake, c.lastTyped = c.takesInput(), time.Now()
+		c.pause()
 	}
 	if c.settle(ctx); ctx.Err() != nil {
 		return ctx.Err()
@@ -85,14 +85,14 @@ func (c *Console) settle(ctx context.Context) {
 	if _, byLine := c.lineMode(); byLine {
 		return
 	}
-	read := c.lastTyped
-	for c.hasUnread() && !c.ended() && ctx.Err() == nil {
-		c.pause()
-		read = time.Now()
-	}
-	time.Sleep(pasteGap - time.Since(read))
-	for c.wantsPaste.Load() && c.quiet() < pasteGap/2 && time.Since(read) < drawPatience {
-		c.pause()
+	for read := c.lastTyped; !c.ended() && ctx.Err() == nil; c.pause() {
+		if c.hasUnread() {
+			read = time.Now()
+		}
+		drawing := c.wantsPaste.Load() && c.quiet() < pasteGap/2
+		if since := time.Since(read); since > drawPatience || since > pasteGap && !drawing {
+			return
+		}
 	}
 }
 
