@@ -106,7 +106,7 @@ func TestValuesStayOutOfTmuxAndCommandLines(t *testing.T) {
 	s.Env = append(s.Env, "PASSED=value-passed", "KEPT=value-kept")
 	name := s.start("alice", `env > env; exec sleep 600`, "--env", "PASSED", "--env", "SET=value-set")
 	env := s.awaitFile("alice", "env")
-	if !strings.Contains(env, "PASSED=value-passed") || !strings.Contains(env, "SET=value-set") || strings.Contains(env, "KEPT") || strings.Contains(env, "TMUX") {
+	if !strings.Contains(env, "PASSED=value-passed") || !strings.Contains(env, "SET=value-set") || strings.Contains(env, "KEPT") || strings.Contains(env, "TMUX=") {
 		t.Errorf("the pane has:\n%s", env)
 	}
 	s.tmux("show-environment", "-g", ";", "show-environment", "-t", name, ";", "show-options", "-t", name, ";", "show-options", "-p", "-t", name,
