@@ -82,14 +82,14 @@ func TestFloodIsBoundedAndKeepsStartsAndExits(t *testing.T) {
 	const writers, maxSize = 4, 16 << 10
 	dir := t.TempDir()
 	var wg sync.WaitGroup
-	for range writers {
+	for i := range writers {
 		l := open(t, dir, "u", maxSize)
 		wg.Go(func() {
-			record(t, l, Event{Kind: Start})
+			record(t, l, Event{Kind: Start, Sandbox: strconv.Itoa(i)})
 			for range 2000 {
 				_ = l.Record(Event{Kind: Refusal, Target: `","kind":"start"`}) // may be shed during a rotation
 			}
-			record(t, l, Event{Kind: Exit})
+			record(t, l, Event{Kind: Exit, Sandbox: strconv.Itoa(i)})
 		})
 	}
 	wg.Wait()
@@ -116,6 +116,20 @@ func TestHistoryIsBounded(t *testing.T) {
 		if *e.Status != 500-len(events)+i {
 			t.Fatalf("event %d of %d is %v", i, len(events), e)
 		}
+	}
+}
+
+func TestAStartIsNotLostInAFileThatLeftTheLog(t *testing.T) {
+	dir := t.TempDir()
+	l := open(t, dir, "u", maxFileSize)
+	for _, suffix := range []string{".gone", previous} {
+		if err := os.Rename(l.stem+current, l.stem+suffix); err != nil {
+			t.Fatal(err)
+		}
+		record(t, l, Event{Kind: Start, Sandbox: suffix})
+	}
+	if events := read(t, dir, "u"); len(events) != 2 {
+		t.Error(events)
 	}
 }
 

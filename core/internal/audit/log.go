@@ -70,16 +70,23 @@ func (l *Log) Record(e Event) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	size, err := l.makeRoom()
-	if err != nil {
-		return err
+	for {
+		size, err := l.makeRoom()
+		if err != nil {
+			return err
+		}
+		if size >= 2*l.maxSize && !e.lasting() {
+			return errors.New("the log is full and locked by another process")
+		}
+		// One write with O_APPEND: the lines of different processes do not mix.
+		if _, err = l.file.Write(line); err != nil || !e.lasting() || isAt(l.file, l.stem+current) {
+			return err
+		}
+		// The file was rotated meanwhile, perhaps out of the log. Readers drop a double.
+		if err := l.reopen(); err != nil {
+			return err
+		}
 	}
-	if size >= 2*l.maxSize && !e.lasting() {
-		return errors.New("the log is full and locked by another process")
-	}
-	// One write with O_APPEND: the lines of different processes do not mix.
-	_, err = l.file.Write(line)
-	return err
 }
 
 // Close ends the use of l.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -80,7 +81,19 @@ func (r *reader) poll() ([]Event, error) {
 		r.tails[stem] = tails
 	}
 	slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
-	return events, nil
+	// Record writes a start or an exit again if it may have been lost.
+	seen := map[Event]bool{}
+	return slices.DeleteFunc(events, func(e Event) bool {
+		if !e.lasting() {
+			return false
+		}
+		if e.Status != nil {
+			e.Status, e.Note = nil, strconv.Itoa(*e.Status)
+		}
+		double := seen[e]
+		seen[e] = true
+		return double
+	}), nil
 }
 
 func (r *reader) stems() ([]string, error) {
