@@ -78,10 +78,8 @@ func TestAHomeOfLinks(t *testing.T) {
 
 		d.inside("cat ~/.bashrc", "--ro", "home").Expect(0, "start-up")
 		d.hides([]string{"home/dotfiles/netrc"}, "--ro", "home")
-		if d.backend != "bwrap" { // mounts cannot keep a link in place
-			d.inside("touch ~/new", "--rw", "home").Expect(0)
-			d.keeps([]string{"home/.bashrc"}, "--rw", "home")
-		}
+		d.inside("touch ~/new", "--rw", "home").Expect(0)
+		d.keeps([]string{"home/.bashrc"}, "--rw", "home")
 		if !strings.Contains(d.host("ls -l ~/.bashrc"), "ghi-bashrc") {
 			t.Error("the link was replaced")
 		}

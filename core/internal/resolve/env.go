@@ -44,9 +44,6 @@ func (r *resolver) environment() []string {
 		r.cachesInProfile()
 	}
 	r.gitEnvironment()
-	if r.tree.exists("/etc/wgetrc") && !r.isOpen("/etc/wgetrc") {
-		env["SYSTEM_WGETRC"] = "/dev/null" // it may hold a proxy's password
-	}
 	if !r.Named {
 		// The person's choice of name, and of a version among those installed.
 		r.pass("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL",
