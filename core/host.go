@@ -46,9 +46,10 @@ type Options struct {
 
 // Host starts sandboxes, and keeps the plugins that they need warm.
 type Host struct {
-	options  Options
-	places   places
-	backends *stack.Backends
+	options    Options
+	places     places
+	backends   *stack.Backends
+	rootLogged sync.Once
 
 	mutex     sync.Mutex
 	closed    bool

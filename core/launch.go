@@ -202,7 +202,7 @@ func (l *launch) digest() string {
 		}
 	}
 	for _, entry := range l.resolved.Entries {
-		if !entry.Builtin || entry.Value == "cwd" {
+		if !entry.Builtin && !entry.Matched || entry.Value == "cwd" {
 			fmt.Fprintf(hash, "%s %q", entry.Mode, entry.Path)
 		}
 	}
