@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/cordon/cordon/sdk/policy"
 	"github.com/cordon/cordon/sdk/role"
@@ -20,14 +21,20 @@ const repeater role.Role = "repeat"
 
 func TestMain(m *testing.M) {
 	repeater.Run(func(args []string) error {
-		open := func(flags int) func() {
-			return func() { must(unix.Close(get(unix.Open(args[1], flags|unix.O_CLOEXEC, 0o600)))) }
+		name, cwd := get(unix.BytePtrFromString(args[1])), unix.AT_FDCWD
+		raw := func(number, third uintptr) int { // keeps Go's scheduler out of the figures
+			n, _, errno := unix.RawSyscall6(number, uintptr(cwd), uintptr(unsafe.Pointer(name)), third, 0o600, 0, 0)
+			if errno != 0 {
+				panic(errno)
+			}
+			return int(n)
 		}
+		open := func(flags uintptr) { must(unix.Close(raw(unix.SYS_OPENAT, flags))) }
 		call := map[string]func(){
-			"read":    open(unix.O_RDONLY),
-			"write":   open(unix.O_WRONLY | unix.O_CREAT),
-			"create":  func() { open(unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL)(); must(unix.Unlink(args[1])) },
-			"chmod":   func() { must(unix.Chmod(args[1], 0o600)) },
+			"read":    func() { open(unix.O_RDONLY) },
+			"write":   func() { open(unix.O_WRONLY | unix.O_CREAT) },
+			"create":  func() { open(unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL); raw(unix.SYS_UNLINKAT, 0) },
+			"chmod":   func() { raw(unix.SYS_FCHMODAT, 0o600) },
 			"connect": func() { get(fetch("tcp", args[1])) },
 		}[args[0]]
 		start := time.Now()
@@ -59,11 +66,14 @@ func BenchmarkTrap(b *testing.B) {
 			box := newSandbox(b, native(b), home().files, home().rules)
 			box.request.Policy.Ports = []policy.Port{{Inside: uint16(portOf(server)), Host: uint16(portOf(server))}}
 			argv := repeater.Argv(get(os.Executable()), c.call, strings.Replace(c.target, "$", box.root, 1), strconv.Itoa(b.N))
-			each := func(cmd *exec.Cmd) float64 {
+			each := func(cmd *exec.Cmd) (wall, cpu float64) {
 				cmd.Dir = box.root
-				return get(strconv.ParseFloat(strings.TrimSpace(string(get(cmd.Output()))), 64)) / float64(b.N)
+				wall = get(strconv.ParseFloat(strings.TrimSpace(string(get(cmd.Output()))), 64))
+				return wall / float64(b.N), float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) / float64(b.N)
 			}
-			confined, free := each(box.command(argv...)), each(exec.Command(argv[0], argv[1:]...))
+			confined, confinedCPU := each(box.command(argv...))
+			free, freeCPU := each(exec.Command(argv[0], argv[1:]...))
+			b.ReportMetric((confinedCPU-freeCPU)/1000, "cpu-µs-more/op")
 			b.ReportMetric(confined, "ns/op")
 			b.ReportMetric((confined-free)/1000, "µs-more/op")
 		})

@@ -123,7 +123,7 @@ func TestPassedFilesReopenWithNoMoreAccess(t *testing.T) {
 func TestBlockedOpensStallNothingAndYieldToSignals(t *testing.T) {
 	s := home()
 	s.inside = func(t *testing.T) {
-		const readers = 40 // more than there are workers
+		const readers = 40
 		var group sync.WaitGroup
 		for i := range readers {
 			name := fmt.Sprint("home/fifo", i)

@@ -24,11 +24,7 @@ var nudgeInterrupts sync.Once
 // signals while we hold its call, so we give up when it has one, or has died.
 func (c *call) blocking(do func() error) error {
 	nudgeInterrupts.Do(clearRestartFlag)
-	c.workers.Add(-1)
-	defer c.workers.Add(1)
-	if c.idle.Load() == 0 {
-		c.addWorker()
-	}
+	c.ensureWorker()
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 

@@ -4,6 +4,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/cordon/cordon/plugin-landlock/internal/plan"
 	"github.com/cordon/cordon/sdk/policy"
@@ -93,7 +94,7 @@ func (c *call) resolve(dir int, name string, follow bool) (place, error) {
 	base := "/"
 	if name[0] != '/' {
 		var err error
-		switch base, err = c.readlink(descriptor{c.tid(), dir}.link()); {
+		switch base, err = c.bases.read(descriptor{c.tid(), dir}, c.buffer[:]); {
 		case err == unix.ENOENT:
 			return place{}, unix.EBADF
 		case err != nil:
@@ -180,14 +181,49 @@ func (c *call) readlinkAsCaller(path string) (string, error) {
 }
 
 func (c *call) readlink(path string) (string, error) {
-	n, err := unix.Readlink(path, c.buffer[:])
+	return readlinkAt(unix.AT_FDCWD, path, c.buffer[:])
+}
+
+func readlinkAt(dir int, path string, buffer []byte) (string, error) {
+	n, err := unix.Readlinkat(dir, path, buffer)
 	if err != nil {
 		return "", err
 	}
-	if n == 0 || n == len(c.buffer) {
+	if n == 0 || n == len(buffer) {
 		return "", unix.ENAMETOOLONG
 	}
-	return string(c.buffer[:n]), nil
+	return string(buffer[:n]), nil
+}
+
+// linkCache holds recently used links such as /proc/PID/cwd open, since looking
+// one up costs more than reading it. Each still tells the truth of the moment,
+// and fails once its thread is gone.
+type linkCache struct {
+	mutex sync.Mutex
+	slots [32]struct {
+		of descriptor
+		fd int
+	}
+}
+
+func (l *linkCache) read(d descriptor, buffer []byte) (string, error) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	slot := &l.slots[uint(5*d.pid+d.fd)%uint(len(l.slots))]
+	if slot.of == d {
+		if text, err := readlinkAt(slot.fd, "", buffer); err == nil {
+			return text, nil
+		}
+	}
+	fd, err := unix.Open(d.link(), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", err
+	}
+	if slot.of.pid != 0 {
+		unix.Close(slot.fd)
+	}
+	slot.of, slot.fd = d, fd
+	return readlinkAt(fd, "", buffer)
 }
 
 // descriptorAt recognises /proc/PID/fd/N for a process of the sandbox.

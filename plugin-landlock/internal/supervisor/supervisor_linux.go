@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/signal"
 	"sync"
-	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -33,13 +32,6 @@ type Sandbox struct {
 	SparePty int
 }
 
-// A worker is added whenever all are busy, up to maxWorkers. Calls that are known
-// to block do not count, so that they never hold up the others.
-const (
-	maxWorkers     = 16
-	maxIdleWorkers = 2
-)
-
 const (
 	// guestChannel is the descriptor of the guest's socket, which we inherit too.
 	guestChannel = 3
@@ -49,9 +41,10 @@ const (
 
 type supervisor struct {
 	Sandbox
-	pid           int
-	workers, idle atomic.Int32
+	pid int
+	workers
 
+	bases     linkCache
 	shielded  shielded
 	terminals terminals
 	shm       sharedMemory
@@ -79,7 +72,7 @@ func Run(sandbox Sandbox) (int, error) {
 	// Waking the other side on this CPU is several times faster. Linux 6.6 brought it.
 	_ = unix.IoctlSetInt(sandbox.Listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	s := &supervisor{Sandbox: sandbox, pid: os.Getpid()}
-	s.addWorker()
+	s.ensureWorker()
 
 	end := func() { _ = unix.PidfdSendSignal(guest, unix.SIGKILL, nil, 0) }
 	go afterHangUp(guestChannel, end)
@@ -122,43 +115,6 @@ func (s *supervisor) reap() (int, error) {
 		case pid > 0 && status.Stopped():
 			// It asked its parent to trace it, and would wait for us for ever.
 			_ = unix.PtraceDetach(pid)
-		}
-	}
-}
-
-func (s *supervisor) addWorker() {
-	if s.workers.Add(1) > maxWorkers {
-		s.workers.Add(-1)
-		return
-	}
-	s.idle.Add(1)
-	go s.work()
-}
-
-func (s *supervisor) work() {
-	defer s.workers.Add(-1)
-	c := &call{supervisor: s}
-	for c.receive() {
-		if s.idle.Add(-1) == 0 {
-			s.addWorker()
-		}
-		c.answer(c.dispatch())
-		if s.idle.Add(1) > maxIdleWorkers+1 {
-			s.idle.Add(-1)
-			return
-		}
-	}
-}
-
-// receive waits for the next call, and reports false once no process can make one.
-func (c *call) receive() bool {
-	for {
-		c.notification, c.value, c.status, c.times = notification{}, 0, "", inNanoseconds
-		if _, err := ioctl(c.Listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification)); err == nil {
-			return true
-		}
-		if events(c.Listener, 0)&(unix.POLLHUP|unix.POLLNVAL) != 0 {
-			return false
 		}
 	}
 }

@@ -1,0 +1,73 @@
+package supervisor
+
+import (
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// stallCheck is how long a slow call can hold up the others, at most twice over.
+const stallCheck = 5 * time.Millisecond
+
+// workers keeps one worker waiting for calls. The kernel wakes every waiter for
+// each call, so a second would double the cost. Another starts only when the
+// first is about to block, or turns out to be slow, as on a network file system.
+type workers struct {
+	waiting  atomic.Int32
+	received atomic.Uint64
+	watched  atomic.Bool
+}
+
+func (s *supervisor) ensureWorker() {
+	if s.waiting.CompareAndSwap(0, 1) {
+		go s.work()
+	}
+}
+
+func (s *supervisor) work() {
+	c := &call{supervisor: s}
+	for c.receive() {
+		s.waiting.Add(-1)
+		s.received.Add(1)
+		s.watchForStalls()
+		result := c.dispatch()
+		needed := s.waiting.CompareAndSwap(0, 1)
+		c.answer(result)
+		if !needed {
+			return
+		}
+	}
+}
+
+// watchForStalls runs a timer for as long as calls keep coming.
+func (s *supervisor) watchForStalls() {
+	if s.watched.Swap(true) {
+		return
+	}
+	go func() {
+		for {
+			before := s.received.Load()
+			time.Sleep(stallCheck)
+			if s.received.Load() == before {
+				s.watched.Store(false)
+				s.ensureWorker()
+				return
+			}
+		}
+	}()
+}
+
+// receive waits for the next call, and reports false once no process can make one.
+func (c *call) receive() bool {
+	for {
+		c.notification, c.value, c.status, c.times = notification{}, 0, "", inNanoseconds
+		if _, err := ioctl(c.Listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification)); err == nil {
+			return true
+		}
+		if events(c.Listener, 0)&(unix.POLLHUP|unix.POLLNVAL) != 0 {
+			return false
+		}
+	}
+}
