@@ -29,7 +29,7 @@ func (g *guest) start(c *channel, request wire.Message) {
 		attributes.Files = append(attributes.Files, file.Fd()) // -1 for nil, which closes it
 	}
 	g.mutex.Lock()
-	pid, err := spawn(cmd, attributes)
+	pid, err := spawnLimited(cmd, attributes)
 	if err == nil {
 		g.commands[pid], c.pids[request.ID] = command{c, request.ID}, pid
 		g.wakeReaper()
@@ -149,10 +149,10 @@ func (g *guest) openTerminal(socket []*os.File) ([]*os.File, error) {
 	}
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	_, err = syscall.ForkExec(os.Args[0], leaderRole.Argv(os.Args[0]), &syscall.ProcAttr{
+	_, err = syscall.ForkExec(os.Args[0], leaderRole.Argv(os.Args[0]), withLimits(&syscall.ProcAttr{
 		Files: []uintptr{0, 1, 2, channelFD: socket[0].Fd(), terminalFD: slave.Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: terminalFD},
-	})
+	}))
 	g.wakeReaper()
 	return []*os.File{master, slave}, err
 }
