@@ -180,8 +180,8 @@ func (v *view) ruleSystem(to destination) (ruling, bool) {
 		r.access, r.reason = policy.Write, "a sandbox can always make terminals of its own"
 	case filepath.Dir(to.path) == "/dev/pts" && v.rules.Access(to.path) == policy.Closed:
 		r.reason = "the host's terminals are closed; a sandbox opens only those that it makes"
-	case filepath.Dir(to.path) == "/dev/shm" && to.absent() && v.features.Has(policy.SharedMemory) && v.rules.Access(to.path) == policy.Closed:
-		r.access, r.reason = policy.Write, "the sandbox has shared memory of its own, which the host does not see"
+	case filepath.Dir(to.path) == "/dev/shm" && len(v.provided) == 0 && v.features.Has(policy.SharedMemory) && v.rules.Access(to.path) == policy.Closed:
+		r.final, r.reason = false, "no rule grants it as a file; shm_open and sem_open work, on memory of the sandbox's own"
 	default:
 		return r, false
 	}

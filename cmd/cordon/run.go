@@ -31,8 +31,8 @@ The exit status is the command's own; 128+N for signal N; 124 for a time-out;
 	cmd.RunE = func(_ *cobra.Command, argv []string) error {
 		return a.withHost(func(host *core.Host) error {
 			sandbox, err := options.startAndRun(host, flags.spec(), argv)
-			if err != nil && sandbox != nil {
-				hintAtRefusals(host, flags.spec(), sandbox)
+			if sandbox != nil {
+				return explainRun(sandbox, argv, err)
 			}
 			return err
 		})
@@ -44,10 +44,11 @@ The exit status is the command's own; 128+N for signal N; 124 for a time-out;
 type commandFlags struct {
 	kept    []*os.File // from descriptor 3 on
 	timeout time.Duration
+	stdout  *os.File
 }
 
 func addCommandFlags(cmd *cobra.Command) *commandFlags {
-	c := &commandFlags{}
+	c := &commandFlags{stdout: os.Stdout}
 	cmd.Flags().SetInterspersed(false) // what follows the command's name is the command's
 	cmd.Flags().Func("keep-fd", "pass descriptor `N` on", c.keep)
 	cmd.Flags().DurationVar(&c.timeout, "timeout", 0, "end the command after `DURATION`, such as 90s or 5m")
@@ -95,7 +96,7 @@ func (c *commandFlags) run(sandbox *core.Sandbox, argv []string) error {
 		defer cancel()
 	}
 	command := sandbox.CommandContext(ctx, argv[0], argv[1:]...)
-	command.Stdin, command.Stdout, command.Stderr, command.Foreground = os.Stdin, os.Stdout, os.Stderr, true
+	command.Stdin, command.Stdout, command.Stderr, command.Foreground = os.Stdin, c.stdout, os.Stderr, true
 	command.ExtraFiles = c.kept
 	return command.Run()
 }

@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -55,7 +56,7 @@ func Start(launcher *exec.Cmd, o Options) (*Group, error) {
 	if _, explained := errors.AsType[*Unavailable](err); explained {
 		return nil, err
 	} else if said, ok := launcher.Stderr.(fmt.Stringer); ok && base == "" && g.dir == "" {
-		return nil, noScope(said.String())
+		return nil, noScope(cmp.Or(said.String(), err.Error()))
 	}
 	return nil, &Unavailable{"cannot set up " + g.Route + ": " + strings.ReplaceAll(err.Error(), "\n", "; "), "check that the account owns it, and that it is an ordinary (domain) cgroup"}
 }

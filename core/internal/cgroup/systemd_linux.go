@@ -36,7 +36,7 @@ func inScope(gate *exec.Cmd, o Options) error {
 
 func noScope(cause string) error {
 	return &Unavailable{
-		"no cgroup is delegated to this process, and systemd gave none: " + cmp.Or(cause, "it did not answer"),
+		"no cgroup is delegated to this process, and systemd gave none: " + cause,
 		"start the account's own systemd with: loginctl enable-linger (it needs the package dbus-user-session); in a service, set Delegate=yes",
 	}
 }
