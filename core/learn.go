@@ -129,9 +129,9 @@ func (lesson *Lesson) write(l *launch, given config.Policy) {
 func (lesson *Lesson) covers(l *launch, grant string) bool {
 	written, access := config.SplitAccess(grant)
 	path, err := l.place.Path(config.Item{Value: written})
-	real := resolve.Real(path)
+	resolved := resolve.Real(path)
 	return err == nil && slices.ContainsFunc(lesson.Hints, func(h Hint) bool {
-		return h.Change != nil && policy.Contains(h.Change.Value, real) && policy.Contains(h.Change.Value, path) &&
+		return h.Change != nil && policy.Contains(h.Change.Value, resolved) && policy.Contains(h.Change.Value, path) &&
 			(h.Change.Flag == "--rw" || h.Change.Flag == "--ro" && access == policy.Read)
 	})
 }

@@ -79,7 +79,9 @@ func (g *Group) build(base string, pid int, o Options) error {
 }
 
 func (g *Group) set(l Limits) (err error) {
-	set := func(file string, value int64) { err = errors.Join(err, write(g.dir+file, strconv.FormatInt(value, 10))) }
+	set := func(file string, value int64) {
+		err = errors.Join(err, write(g.dir+file, strconv.FormatInt(value, 10)))
+	}
 	if l.Memory > 0 {
 		set("/memory.max", l.Memory+memoryReserve)
 		set(commands+"/memory.max", l.Memory)

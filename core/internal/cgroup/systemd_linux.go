@@ -25,7 +25,7 @@ func inScope(gate *exec.Cmd, o Options) error {
 	if i < 0 {
 		return noScope("systemd-run is not installed")
 	}
-	argv := []string{places[i], "--scope", "--quiet", "--collect", "--no-ask-password", "--property=Delegate=yes", "--unit=" + scopeName(o)}
+	argv := []string{places[i], "--scope", "--collect", "--no-ask-password", "--property=Delegate=yes", "--unit=" + scopeName(o)}
 	if uid := os.Geteuid(); uid != 0 {
 		argv = append(argv, "--user")
 		gate.Env = []string{"XDG_RUNTIME_DIR=" + cmp.Or(o.Getenv("XDG_RUNTIME_DIR"), "/run/user/"+strconv.Itoa(uid))}

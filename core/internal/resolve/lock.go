@@ -9,6 +9,6 @@ func (r *Resolved) Lock(dir, what string) {
 	entry.Kind = policy.Directory
 	if r.Entries = append(r.Entries, entry); r.Policy.Paths.Access(dir) == policy.Write {
 		r.Policy.Paths = policy.NewRules(append(r.Policy.Paths, policy.Rule{Path: dir, Access: policy.Read, Kind: policy.Directory})...)
-		r.sources[dir] = entry
+		r.sources[dir] = source{&entry, policy.Read}
 	}
 }
