@@ -20,5 +20,6 @@ func (h *Host) TmuxSocket() (string, error) {
 			dir = filepath.Join(chosen, filepath.Base(dir))
 		}
 	}
-	return filepath.Join(resolve.Real(dir), "default"), nil
+	// Anyone may have made the last directory, so a link there is not followed.
+	return filepath.Join(resolve.Real(filepath.Dir(dir)), filepath.Base(dir), "default"), nil
 }

@@ -5,13 +5,11 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/google/uuid"
 
-	"github.com/cordon/cordon/core/internal/rundir"
 	"github.com/cordon/cordon/core/session/internal/tmux"
 	"github.com/cordon/cordon/sdk/role"
 )
@@ -31,11 +29,6 @@ func (m *Manager) names(s slot) []string {
 
 // createSession makes a session under the first free name, with a pane that waits for its order.
 func (m *Manager) createSession(ctx context.Context, found *tmuxSession, taken map[string]bool) error {
-	if m.host.Options().Config.Tmux.Socket == "" {
-		if err := rundir.Private(filepath.Dir(m.tmux.Socket)); err != nil {
-			return fmt.Errorf("cannot use tmux's directory: %w\n  remove it, or name a socket under [tmux] in the config", err)
-		}
-	}
 	names := slices.DeleteFunc(m.names(found.slot), func(name string) bool { return taken[name] })
 	for retries := 5; len(names) > 0; {
 		// A pane keeps the shell of its birth, so the first is only a placeholder.

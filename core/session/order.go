@@ -21,11 +21,11 @@ import (
 // order is all that a pane needs to start the sandbox that its starter would. It
 // holds secrets, and travels only over the slot's socket.
 type order struct {
-	Config      config.Config
-	Binary, Dir string
-	Spec        core.Spec
-	LogLevel    hclog.Level
-	Record      record
+	Config   config.Config
+	Dir      string
+	Spec     core.Spec
+	LogLevel hclog.Level
+	Record   record
 	// These need not be UTF-8, so they travel beside the JSON.
 	command, environ []string
 }
@@ -38,7 +38,7 @@ func (m *Manager) newOrder(request Request) (order, error) {
 	}
 	options := m.host.Options()
 	o := order{
-		Config: options.Config, Binary: options.Binary, Dir: options.Dir, Spec: request.Spec, LogLevel: options.Logger.GetLevel(),
+		Config: options.Config, Dir: options.Dir, Spec: request.Spec, LogLevel: options.Logger.GetLevel(),
 		command: request.Command, environ: options.Environ,
 		Record: record{
 			Version: version, Wanted: plan.Backend, FlagBackend: request.Policy.Backend != "",

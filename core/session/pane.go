@@ -108,7 +108,7 @@ func (p *pane) start(ctx context.Context, starter *peer) error {
 		_ = os.Setenv(name, value)
 	}
 	logger := hclog.New(&hclog.LoggerOptions{Level: o.LogLevel, JSONFormat: true, Output: logRelay{starter}})
-	if p.host, err = core.Open(core.Options{Config: o.Config, Binary: o.Binary, Environ: environ, Dir: o.Dir, Logger: logger}); err != nil {
+	if p.host, err = core.Open(core.Options{Config: o.Config, Environ: environ, Dir: o.Dir, Logger: logger}); err != nil {
 		return err
 	}
 	if p.sandbox, err = p.host.Start(ctx, o.Spec); err != nil {

@@ -51,7 +51,10 @@ func newPeer(ctx context.Context, socket *net.UnixConn) (*peer, error) {
 	}
 	// A character of a text may become a picture of three bytes.
 	p := &peer{socket: socket, frames: wire.NewConn(file, wire.Limit{Bytes: 4 * MaxText, Files: 1})}
-	p.forget = context.AfterFunc(ctx, p.frames.Close)
+	p.forget = context.AfterFunc(ctx, func() {
+		_ = socket.CloseRead() // also for Host.Join, which reads from a copy
+		p.frames.Close()
+	})
 	return p, nil
 }
 

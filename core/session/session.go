@@ -33,6 +33,7 @@ func notRunning(user string) error {
 type Manager struct {
 	host        *core.Host
 	tmux        tmux.Server
+	runtimeDir  string
 	profileRoot string
 }
 
@@ -52,7 +53,8 @@ func New(host *core.Host) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Manager{host: host, tmux: tmux.Server{Socket: socket, Environ: host.Options().Environ}, profileRoot: resolve.Real(root)}, nil
+	server := tmux.Server{Socket: socket, Usual: host.Options().Config.Tmux.Socket == "", Environ: host.Options().Environ}
+	return &Manager{host: host, tmux: server, runtimeDir: resolve.Real(host.RuntimeDir()), profileRoot: resolve.Real(root)}, nil
 }
 
 // State says whether a session's command runs.
@@ -187,7 +189,11 @@ func (m *Manager) Join(ctx context.Context, user string) (*core.Sandbox, error) 
 		return nil, err
 	}
 	defer pane.close()
-	return m.host.Join(pane.socket)
+	sandbox, err := m.host.Join(pane.socket)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	return sandbox, nil
 }
 
 // Shell is the command for a person who names none: the policy's SHELL, else bash, else sh.

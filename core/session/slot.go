@@ -49,7 +49,7 @@ func (m *Manager) slot(id string) (slot, error) {
 }
 
 func (m *Manager) slotOf(user string) slot {
-	return slot{user, filepath.Join(m.host.RuntimeDir(), "sessions", digest(m.profileRoot, m.tmux.Socket, user))}
+	return slot{user, filepath.Join(m.host.RuntimeDir(), "sessions", digest(m.runtimeDir, m.profileRoot, m.tmux.Socket, user))}
 }
 
 func digest(texts ...string) string {

@@ -79,7 +79,7 @@ func (m *Manager) Start(ctx context.Context, request Request) (Info, error) {
 		}
 		return Info{}, err
 	}
-	m.host.Options().Logger.Info("session started", "name", found.name, "user", s.user, "profile_root", m.profileRoot)
+	m.host.Options().Logger.Info("session started", "name", found.name, "user", s.user)
 	return m.describe(found, configDigests{}), nil
 }
 
@@ -120,7 +120,7 @@ func (m *Manager) launch(ctx context.Context, found *tmuxSession, o order, taken
 	s := found.slot
 	_ = os.Remove(s.path(recordFile))
 	s.markStale(false)
-	if err := s.linkShell(o.Binary); err != nil {
+	if err := s.linkShell(m.host.Options().Binary); err != nil {
 		return err
 	}
 	requests, err := s.listen(paneSocket)

@@ -74,7 +74,7 @@ func (m *Manager) survey(ctx context.Context) (listing, error) {
 	return l, nil
 }
 
-// marked is false also for a mark that belongs to another profile root.
+// marked is false also for a mark that belongs to another profile root or runtime directory.
 func (m *Manager) marked(mark string) (slot, bool) {
 	fields := strings.Split(mark, ":")
 	if len(fields) < 3 {

@@ -2,6 +2,7 @@ package sessions_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -61,6 +62,11 @@ func TestLookalikesNeverShare(t *testing.T) {
 	s.session("stop", "taken").Expect(0)
 	s.tmux("has-session", "-t", "=p-taken").Expect(0)
 
+	elsewhere := s.Cordon("session", "stop", "--user", second)
+	elsewhere.Env = append(elsewhere.Env, "CORDON_RUNTIME_DIR="+s.Path("run2"))
+	s.Finish(elsewhere).Expect(0)
+	s.exec(second, "true").Expect(0)
+
 	s.Env = append(s.Env, "CORDON_PROFILE_ROOT="+s.Mkdir("other"))
 	equal(t, "sessions of another root", len(s.list()), 0)
 	s.start(second, countAndStay)
@@ -117,6 +123,9 @@ func TestAFailedStartGivesTheRealErrorAndLeavesNothing(t *testing.T) {
 	}
 	with("PATH="+s.Work).Expect(125, "sessions need tmux", "install")
 	with("CORDON_RUNTIME_DIR="+s.Path(strings.Repeat("r", 80))).Expect(125, "too long", "CORDON_RUNTIME_DIR")
+	s.Mkdir(fmt.Sprint("open/tmux-", s.UID))
+	with("TMUX_TMPDIR="+s.Path("open")).Expect(125, "not this account's alone")
+	with("CORDON_CONFIG="+s.Write("lost.toml", "[tmux]\nsocket = 'absent/socket'")).Expect(125, "cannot make a session", "absent/socket")
 	with("CORDON_CONFIG="+s.Write("bad.toml", "[tmux]\nprefix = '#(id)'")).Expect(125, "bad.toml:2", "letters")
 }
 

@@ -28,7 +28,7 @@ set-environment -g GODEBUG inittrace=1
 set-environment -g FROM_SERVER server-value
 set-hook -g after-new-window 'split-window'
 set-hook -g session-created 'rename-session renamed'
-
+set -g no-such-option on
 `
 
 // report writes who and where a shell is, and what it can read, to a file in its HOME.

@@ -8,10 +8,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -21,6 +23,8 @@ var ErrMissing = errors.New("sessions need tmux 3.0 or later, and there is none 
 // Server is a tmux server, which need not be running.
 type Server struct {
 	Socket string
+	// Usual is set for the account's usual server, whose directory is made on demand.
+	Usual bool
 	// Environ is the caller's whole environment.
 	Environ []string
 }
@@ -70,6 +74,9 @@ func (s Server) Client(ctx context.Context, commands ...Command) (*exec.Cmd, err
 	if err != nil {
 		return nil, err
 	}
+	if err := s.checkOwner(); err != nil {
+		return nil, err
+	}
 	args := []string{"-S", s.Socket}
 	for i, command := range commands {
 		if i > 0 {
@@ -85,6 +92,24 @@ func (s Server) Client(ctx context.Context, commands ...Command) (*exec.Cmd, err
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Env = "/", slices.DeleteFunc(append([]string{}, s.Environ...), func(v string) bool { return !harmless(v) })
 	return cmd, nil
+}
+
+// checkOwner does what tmux leaves out when it is given a socket's path. A client
+// obeys its server, so that must not be another account's.
+func (s Server) checkOwner() error {
+	path := s.Socket
+	if s.Usual {
+		path = filepath.Dir(path)
+		_ = os.Mkdir(path, 0o700)
+	}
+	info, err := os.Lstat(path)
+	if err != nil {
+		return nil // tmux says so itself
+	}
+	if int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || s.Usual && (!info.IsDir() || info.Mode().Perm()&0o007 != 0) {
+		return fmt.Errorf("tmux's %s is not this account's alone\n  remove it, or name another socket under [tmux] in the config", path)
+	}
+	return nil
 }
 
 // harmless picks what a server needs to read its config and serve the operator's shells.
