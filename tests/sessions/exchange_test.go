@@ -71,10 +71,11 @@ func TestExecRunsInTheLiveSandbox(t *testing.T) {
 func TestARestartFollowsNoLinkInPlaceOfTheExchange(t *testing.T) {
 	s := newSite(t, confined(), "default_policy = 'p'\n[policy.p]\nexchange = '{profile}/box/out'\n")
 	s.Write(s.Home+"/papers/out/answer", "operator-secret")
-	s.Run("profile", "ensure", "--user", "alice").Expect(0)
+	s.Run("profile", "ensure", "--user", "alice", "-p", "base").Expect(0)
 	s.Mkdir(s.profile("alice") + "/box/out")
-	s.start("alice", "echo fine > box/out/answer")
+	s.start("alice", "echo fine > box/out/answer", "-p", "p")
 	s.session("wait", "alice", "--file", "answer", "--print").Expect(0, "fine")
+	s.session("wait", "alice").Expect(0)
 	s.Finish(s.Command("mv", s.profile("alice")+"/box", s.Work)).Expect(0)
 	s.Symlink(s.Home+"/papers", s.profile("alice")+"/box")
 	s.session("start", "alice", "--", "true")
