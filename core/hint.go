@@ -47,7 +47,7 @@ func (s *Sandbox) Hints(argv []string, err error) []Hint {
 		argv = s.command
 	}
 	seen := s.Refusals()
-	attempts := slices.Concat(seen, s.infer(argv, err != nil))
+	attempts := slices.Concat(seen, s.infer(argv, err != nil), s.offPath(err))
 	if err == nil {
 		attempts = slices.DeleteFunc(attempts, func(r refusal.Refusal) bool { return !s.launch.isGitConfig(r.Target) })
 	}

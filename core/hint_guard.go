@@ -35,7 +35,7 @@ const (
 	probedPaths = `/etc/gai.conf /etc/host.conf /etc/ld.so.preload /etc/locale.alias /etc/profile.d
 		/etc/bash_completion* /etc/netsvc.conf /etc/selinux /etc/gnutls /etc/gcrypt /etc/gss /etc/java*/jvm-*.cfg
 		/sys/fs/cgroup /sys/fs/selinux /sys/devices/system/node /sys/kernel/mm /proc/* /dev/tty /dev/dtracehelper /dev/log
-		/run/nscd /var/run/nscd /run/systemd/userdb /run/systemd/journal /run/systemd/resolve`
+		/run/nscd /var/run/nscd /run/systemd/userdb /run/systemd/journal /run/systemd/resolve /tmp/hsperfdata_*`
 )
 
 func matches(patterns, text string) bool {
@@ -140,6 +140,8 @@ func (a *adviser) findDoubt(path string, write bool) string {
 		return "a device or a process is not suggested"
 	case write && (within(systemPlaces, path) || slices.ContainsFunc(a.searchPath, related) || strings.Contains(path+"/", "/.git/")):
 		return "programs outside run what is there"
+	case write && strings.HasPrefix(short, "~/.") && !strings.HasPrefix(short, "~/.cache/"):
+		return "programs outside obey their settings in the home"
 	}
 	for _, e := range a.resolved.Entries {
 		closes := e.Mode == resolve.Deny || e.Mode == resolve.Private

@@ -1,6 +1,9 @@
 package core
 
 import (
+	"errors"
+	"io/fs"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,6 +46,21 @@ func (s *Sandbox) infer(argv []string, failed bool) (attempts []refusal.Refusal)
 	return attempts
 }
 
+// offPath finds a program that the caller's PATH has, and the sandbox's lacks since
+// its directory is closed. No attempt on it is ever made.
+func (s *Sandbox) offPath(err error) []refusal.Refusal {
+	missing, ok := errors.AsType[*ExecError](err)
+	if !ok || !errors.Is(err, fs.ErrNotExist) || strings.Contains(missing.Name, "/") {
+		return nil
+	}
+	for _, dir := range filepath.SplitList(s.host.getenv("PATH")) {
+		if program, err := exec.LookPath(dir + "/" + missing.Name); err == nil && filepath.IsAbs(dir) {
+			return []refusal.Refusal{{Operation: refusal.Read, Target: dir}, {Operation: refusal.Execute, Target: program}}
+		}
+	}
+	return nil
+}
+
 // changesGitConfig recognises the usual commands that write a repository's config,
 // also in a line for a shell.
 func changesGitConfig(words []string) bool {
@@ -66,6 +84,10 @@ func changesGitConfig(words []string) bool {
 		switch rest[0] {
 		case "remote":
 			if has("add remove rm rename set-url") {
+				return true
+			}
+		case "submodule":
+			if has("add init update") {
 				return true
 			}
 		case "push", "branch":

@@ -57,7 +57,7 @@ func (h *Host) Learn(ctx context.Context, spec Spec, run func(*Sandbox) error) (
 	if len(refusals) >= maxRefusals {
 		lesson.Notes = append(lesson.Notes, fmt.Sprintf("only the first %d refusals were kept", maxRefusals))
 	}
-	lesson.Hints = append([]Hint{}, sandbox.advise(refusals, lesson.Err != nil)...)
+	lesson.Hints = append([]Hint{}, sandbox.advise(append(refusals, sandbox.offPath(lesson.Err)...), lesson.Err != nil)...)
 	lesson.write(sandbox.launch, spec.Policy)
 	return lesson, nil
 }
@@ -139,7 +139,7 @@ func (lesson *Lesson) covers(l *launch, grant string) bool {
 // TOML is the policy as a block for a config, with the other refusals as comments.
 // It is safe to print on a terminal.
 func (lesson *Lesson) TOML() string {
-	const maxComments = 40
+	const maxComments, maxProbes = 40, 8
 	var block strings.Builder
 	comment := func(text string) { block.WriteString("# " + Escape(text) + "\n") }
 	fmt.Fprintf(&block, "\n[policy.%s]\n", lesson.Name)
@@ -165,9 +165,11 @@ func (lesson *Lesson) TOML() string {
 	if comments > maxComments {
 		comment(fmt.Sprintf("and %d more, which --json lists", comments-maxComments))
 	}
-	if slices.Sort(probes); len(probes) > 0 {
-		probes = slices.Compact(probes)
-		comment("not granted, since programs try them anyway: " + strings.Join(probes[:min(len(probes), maxComments)], " "))
+	// They are of interest only when nothing else explains a failure.
+	if lesson.Err != nil && len(probes) == len(lesson.Hints) {
+		for _, probe := range probes[max(len(probes)-maxProbes, 0):] {
+			comment("not granted, since programs try it anyway: " + probe)
+		}
 	}
 	for _, note := range lesson.Notes {
 		comment(note)

@@ -102,6 +102,15 @@ func TestAClosedArgumentIsPointedOut(t *testing.T) {
 	})
 }
 
+func TestAProgramThatOnlyTheCallersPathHas(t *testing.T) {
+	w := tracingWorld(t)
+	w.Write("tools/greet", "#!/bin/sh\necho hello")
+	w.Env = append(w.Env, "PATH="+w.Path("tools")+":/usr/bin:/bin")
+	has(t, hints(t, w, "--user", "alice", "--", "greet"), "--ro "+w.Path("tools")+"\n")
+	w.Configure(w.Run("learn", "--user", "alice", "--", "greet").Expect(127).Stdout)
+	w.Run("run", "--user", "alice", "-p", "learned", "--", "greet").Expect(0, "hello")
+}
+
 func TestGitsConfigIsExplained(t *testing.T) {
 	harness.EachBackend(t, func(t *testing.T, backend string) {
 		w := harness.NewWorld(t, harness.Ordinary())

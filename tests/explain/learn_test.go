@@ -90,7 +90,8 @@ func TestNothingPrivateSecretOrBroadIsSuggested(t *testing.T) {
 	for _, dir := range []string{"/", "/tmp", "/etc", "home", "home/.config", "service", "app", "work/link/"} {
 		script += "; ls " + w.Path(dir) + "/; touch " + w.Path(dir) + "/new-" + w.Top[5:]
 	}
-	for _, file := range []string{"home/.bashrc", "home/.config/cordon/config.toml", "tools/bin/ls", "work/.mcp.json"} {
+	w.Write("home/.vimrc", "")
+	for _, file := range []string{"home/.bashrc", "home/.vimrc", "home/.config/cordon/config.toml", "tools/bin/ls", "work/.mcp.json"} {
 		script += "; touch " + w.Path(file)
 	}
 	l := learn(w, script, "--deny", "denied")
