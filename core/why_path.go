@@ -52,15 +52,13 @@ func (v *view) explainPath(ctx context.Context, e *Explanation) {
 		v.offerGrant(ctx, e, asked, r, policy.Write)
 	}
 	if len(e.Changes) > 0 && r.entry != nil && r.entry.Builtin {
-		if warning := builtinPurpose[r.entry.Mode]; warning != "" {
-			e.Notes = append(e.Notes, warning)
+		switch r.entry.Mode {
+		case resolve.Deny:
+			e.Notes = append(e.Notes, "it is closed since such a place holds secrets")
+		case resolve.ReadOnly:
+			e.Notes = append(e.Notes, "programs outside obey it, so a sandbox that can write it can have them run commands")
 		}
 	}
-}
-
-var builtinPurpose = map[resolve.Mode]string{
-	resolve.Deny:     "it is closed since such a place holds secrets",
-	resolve.ReadOnly: "programs outside obey it, so a sandbox that can write it can have them run commands",
 }
 
 func writtenRule(e resolve.Entry) *WrittenRule {
