@@ -65,7 +65,7 @@ func TestUnknownOptionIsRefused(t *testing.T) {
 
 func TestLauncherImportsStayFew(t *testing.T) {
 	imports := strings.Fields(string(get(exec.Command(testenv.Need(t, "go"), "list", "-deps", "./internal/launcher").Output())))
-	for _, slow := range []string{"net", "net/netip", "os/exec", "encoding/json", "google.golang.org/grpc", "github.com/cordon/cordon/sdk"} {
+	for _, slow := range []string{"net", "net/netip", "runtime/debug", "os/exec", "encoding/json", "google.golang.org/grpc", "github.com/cordon/cordon/sdk"} {
 		if slices.Contains(imports, slow) {
 			t.Errorf("the launcher would wait for %s to initialise", slow)
 		}

@@ -46,12 +46,18 @@ func launch(args []string) error {
 	if p.Has(plan.Report) {
 		unix.CloseOnExec(p.ReportFD)
 	}
-	if err := errors.Join(dropPrivileges(), proctree.Adopt()); err != nil {
+	if err := errors.Join(limitPrivileges(), proctree.Adopt()); err != nil {
+		return err
+	}
+	// Landlock and capabilities belong to a thread, and the supervisor has several.
+	allThreads, err := dropCapabilities(p.ABI >= plan.ABIAllThreads)
+	if err != nil {
 		return err
 	}
 	tree := ruleset.NewTree(p.KernelPaths())
 	inner, outer := ruleset.ForWorkload(p, tree), ruleset.ForSupervisor(p)
-	if binary, err := os.Readlink(ownBinary); err == nil {
+	if !allThreads {
+		binary, _ := os.Readlink(ownBinary)
 		outer.Grant(binary, policy.Read)
 	}
 	sandbox := supervisor.Sandbox{Plan: p, Tree: tree, SparePty: -1}
@@ -60,11 +66,15 @@ func launch(args []string) error {
 	}
 	// The workload's domain lies inside the supervisor's. That lets the
 	// supervisor read the workload's memory, and not the other way round.
-	if err := errors.Join(inner.Err(), outer.Enforce()); err != nil {
+	if err := errors.Join(inner.Err(), outer.Enforce(allThreads)); err != nil {
 		return err
 	}
 	if sandbox.Guest, sandbox.Listener, err = spawn(args[1:], inner.FD, p.Filter); err != nil {
 		return err
+	}
+	if allThreads {
+		unix.Close(inner.FD)
+		return supervise(sandbox)
 	}
 	err = becomeSupervisor(sandbox)
 	proctree.KillAll()
@@ -85,19 +95,6 @@ func readPlan(descriptor string) (*plan.Plan, []byte, error) {
 	return plan.Decode(data)
 }
 
-// dropPrivileges leaves this thread no capability and no way to gain one.
-func dropPrivileges() error {
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return os.NewSyscallError("prctl", err)
-	}
-	// This ends after the last capability, or at once for an ordinary user.
-	for c := uintptr(0); unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0) == nil; {
-		c++
-	}
-	var none [2]unix.CapUserData
-	return os.NewSyscallError("capset", unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
-}
-
 // reservePty opens the sandbox's first terminal ahead of time, so that it can
 // have a rule: opens for reading, as of /dev/stdin, are mostly not trapped.
 func reservePty(rules *ruleset.Ruleset) int {
@@ -109,8 +106,8 @@ func reservePty(rules *ruleset.Ruleset) int {
 	return master
 }
 
-// becomeSupervisor executes this binary again, while the guest starts. Landlock
-// and capabilities belong to a thread, and only so do all threads share them.
+// becomeSupervisor executes this binary again, while the guest starts, so that
+// every thread descends from this confined one.
 func becomeSupervisor(sandbox supervisor.Sandbox) error {
 	sandbox.Plan.Filter = nil
 	state := sandbox.Plan.Encode()
@@ -135,9 +132,7 @@ func becomeSupervisor(sandbox supervisor.Sandbox) error {
 	for _, fd := range keep {
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0) // fails only if there is no spare pty
 	}
-	// Idle Ps spare a waiting thread the hand-over of its own; the heap is tiny.
-	env := []string{"GOMAXPROCS=4", "GOGC=50"}
-	return os.NewSyscallError("exec", syscall.Exec(ownBinary, supervisorRole.Argv(os.Args[0], strconv.Itoa(fd)), env))
+	return os.NewSyscallError("exec", syscall.Exec(ownBinary, supervisorRole.Argv(os.Args[0], strconv.Itoa(fd)), nil))
 }
 
 func resume(args []string) error {
@@ -160,6 +155,10 @@ func resume(args []string) error {
 		id := ruleset.FileID{Device: word(), Inode: word()}
 		sandbox.Tree.Ruled[id] = policy.Access(word())
 	}
+	return supervise(sandbox)
+}
+
+func supervise(sandbox supervisor.Sandbox) error {
 	status, err := supervisor.Run(sandbox)
 	if err == nil {
 		syscall.Exit(status)

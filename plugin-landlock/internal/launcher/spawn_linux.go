@@ -51,6 +51,10 @@ func spawn(argv []string, ruleset int, filter []byte) (pid, listener int, err er
 	for err = unix.EINTR; err == unix.EINTR; {
 		_, err = unix.Read(c.pipe[0], unsafe.Slice((*byte)(unsafe.Pointer(&c.result)), unsafe.Sizeof(c.result)))
 	}
+	if c.result.landlock == 0 && c.result.seccomp == 0 { // the child has its own table now
+		unix.Close(c.pipe[0])
+		unix.Close(c.pipe[1])
+	}
 	switch {
 	case c.result.landlock != 0:
 		err = os.NewSyscallError("landlock_restrict_self", unix.Errno(c.result.landlock))

@@ -119,13 +119,17 @@ func (r *Ruleset) grantPath(path string, rights uint64) {
 // Err is the first failure in building the ruleset.
 func (r *Ruleset) Err() error { return r.err }
 
-// Enforce confines the calling thread, and closes the ruleset.
-func (r *Ruleset) Enforce() error {
+// Enforce confines the calling thread, or all, and closes the ruleset.
+func (r *Ruleset) Enforce(allThreads bool) error {
 	if r.err != nil {
 		return r.err
 	}
 	defer unix.Close(r.FD)
-	return os.NewSyscallError("landlock_restrict_self", ll.LandlockRestrictSelf(r.FD, 0))
+	var flags uint32
+	if allThreads {
+		flags = ll.FlagRestrictSelfTSync
+	}
+	return os.NewSyscallError("landlock_restrict_self", ll.LandlockRestrictSelf(r.FD, flags))
 }
 
 // open follows no link. What cannot be reached stays closed, and is no error.

@@ -135,7 +135,7 @@ func confinedTo(dir int, do func() error) error {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread() // never unlocked, so the thread ends here
-		err := ruleset.OnlySocketsIn(dir).Enforce()
+		err := ruleset.OnlySocketsIn(dir).Enforce(false)
 		if err == nil {
 			err = do()
 		}

@@ -11,6 +11,7 @@ package supervisor
 import (
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"time"
 	"unsafe"
@@ -68,18 +69,29 @@ func Run(sandbox Sandbox) (int, error) {
 	if err != nil {
 		return 0, os.NewSyscallError("pidfd_open", err)
 	}
-	unix.Umask(0) // each caller's own is applied instead
 	// Waking the other side on this CPU is several times faster. Linux 6.6 brought it.
 	_ = unix.IoctlSetInt(sandbox.Listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	s := &supervisor{Sandbox: sandbox, pid: os.Getpid()}
+	prepareProcess()
 	s.ensureWorker()
 
 	end := func() { _ = unix.PidfdSendSignal(guest, unix.SIGKILL, nil, 0) }
 	go afterHangUp(guestChannel, end)
 	go afterSignal(end)
-	name := []byte("cordon-landlock\x00") // else ps shows "exe"
-	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&name[0])), 0)
 	return s.reap()
+}
+
+func prepareProcess() {
+	unix.Umask(0) // each caller's own is applied instead
+	var files unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil {
+		files.Cur = files.Max
+		_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &files)
+	}
+	name := []byte("cordon-landlock\x00") // else ps may show "exe"
+	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&name[0])), 0)
+	// With a P to spare, a worker keeps its own while it waits for the next call.
+	runtime.GOMAXPROCS(4)
 }
 
 // afterHangUp waits for Cordon to close its end of the guest's socket. The guest

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"runtime"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -18,6 +19,9 @@ type workers struct {
 	waiting  atomic.Int32
 	received atomic.Uint64
 	watched  atomic.Bool
+	// yield is set at each stall check. A goroutine that never yields is preempted,
+	// which sends Go's monitor thread back to polling every few microseconds.
+	yield atomic.Bool
 }
 
 func (s *supervisor) ensureWorker() {
@@ -38,6 +42,9 @@ func (s *supervisor) work() {
 		if !needed {
 			return
 		}
+		if s.yield.Swap(false) {
+			runtime.Gosched()
+		}
 	}
 }
 
@@ -50,6 +57,7 @@ func (s *supervisor) watchForStalls() {
 		for {
 			before := s.received.Load()
 			time.Sleep(stallCheck)
+			s.yield.Store(true)
 			if s.received.Load() == before {
 				s.watched.Store(false)
 				s.ensureWorker()
