@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -30,7 +31,8 @@ func behaviourStages() []stage {
 			newCase(Behaviour, "TERM and HUP reach the handler, and a signal gives 128+N", signalsArrive),
 			newCase(Behaviour, "126 and 127", cannotExecute),
 			newCase(Behaviour, "job control, Ctrl-C, Ctrl-Z and resizing", onTerminal),
-			newCase(policy.Refusals, "a refusal reaches the log", refusalsAreLogged)),
+			newCase(policy.Refusals, "a refusal reaches the log", refusalsAreLogged),
+			newCase(policy.Trace, "learn hears of a refused read", refusedReadIsTraced)),
 		workspace("ending",
 			newCase(Behaviour, "nothing remains after an exit", leavesNothing(func(_ *trial, p *process) { p.in.Close() })),
 			newCase(Behaviour, "nothing remains after cordon is killed", leavesNothing(func(t *trial, p *process) { t.check(p.cmd.Process.Kill()) })),
@@ -135,6 +137,19 @@ func refusalsAreLogged(t *trial) {
 	logged := func(target string) bool { return bytes.Contains(out, []byte(`"`+target+`"`)) }
 	if logged(allowed) || !slices.ContainsFunc([]string{refused, socket.address, port.address, t.site.path("$/work/.mcp.json")}, logged) {
 		t.check(fmt.Errorf("the log must name something that was refused, and nothing that was not: %.1000s", out))
+	}
+}
+
+func refusedReadIsTraced(t *trial) {
+	if !t.confined {
+		return
+	}
+	read := probe.Role.Argv(t.kit.probe, probe.Once, string(probe.Read), t.site.path("$/outside/key"))
+	out, _ := t.cordon("learn", append([]string{"--json", "--"}, read...)...).Output() // the status is the probe's
+	var lesson struct{ Grants []string }
+	suggests := func(grant string) bool { return strings.HasPrefix(grant, t.site.path("$/outside")) }
+	if json.Unmarshal(out, &lesson) != nil || !slices.ContainsFunc(lesson.Grants, suggests) {
+		t.check(fmt.Errorf("cordon learn suggests no grant for $/outside/key: %.1000s", out))
 	}
 }
 

@@ -75,7 +75,7 @@ func (r Report) count(match func(Result) bool) (n int) {
 	return n
 }
 
-// String is a table of features against results, followed by the failures.
+// String is a table of features against results, followed by failures and caveats.
 func (r Report) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s: %s\n\n", r.Backend, printable(r.Summary))
@@ -86,12 +86,15 @@ func (r Report) String() string {
 	}
 	fmt.Fprintf(table, "%s\t%s\t%s\n", Behaviour, r.verdict(Behaviour), "a command gets what was asked for, and behaves as it would unconfined")
 	_ = table.Flush() // into memory
-	told := map[string]bool{}
+	told := map[string]bool{"": true}
 	for _, result := range r.Results {
-		if !result.Outcome.Bad() || told[result.Detail] {
+		if told[result.Detail] || result.Outcome == NotClaimed || result.Outcome == Moot {
 			continue
 		}
-		told[result.Detail] = true
+		if told[result.Detail] = true; result.Outcome == Passed {
+			fmt.Fprintf(&text, "\nNote on %s: %s\n", result.Feature, result.Detail)
+			continue
+		}
 		fmt.Fprintf(&text, "\n%s: %s", strings.ToUpper(string(result.Outcome)), result.ID())
 		if alike := r.count(func(c Result) bool { return c.Detail == result.Detail }); alike > 1 {
 			fmt.Fprintf(&text, " (and %d more)", alike-1)

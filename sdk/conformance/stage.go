@@ -151,11 +151,16 @@ func (b *bench) commandFor(flags []string, argv ...string) *exec.Cmd {
 	if !b.confined {
 		return b.site.command(argv...)
 	}
+	return b.cordon("run", slices.Concat(flags, []string{"--"}, argv)...)
+}
+
+// cordon prepares one of its commands for the stage's policy and user.
+func (b *bench) cordon(command string, args ...string) *exec.Cmd {
 	if b.stage.user != "" {
-		flags = append([]string{"--user", b.stage.user}, flags...)
+		args = append([]string{"--user", b.stage.user}, args...)
 	}
-	run := []string{b.kit.Cordon, "run", "--config", b.site.path(configFile), "--backend", b.kit.Backend, "-p", policyName, "--ro", b.kit.probe}
-	return b.site.command(slices.Concat(run, flags, []string{"--"}, argv)...)
+	common := []string{b.kit.Cordon, command, "--config", b.site.path(configFile), "--backend", b.kit.Backend, "-p", policyName, "--ro", b.kit.probe}
+	return b.site.command(append(common, args...)...)
 }
 
 // expectNoStart checks that cordon refuses the stage's policy.

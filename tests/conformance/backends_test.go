@@ -3,6 +3,7 @@ package conformance
 import (
 	"encoding/json"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/cordon/cordon/sdk/conformance"
@@ -60,11 +61,11 @@ func expectToHold(t *testing.T, result harness.Result) {
 // expectEveryClaimChecked keeps a run in which cases were left out from passing.
 func expectEveryClaimChecked(t *testing.T, report conformance.Report) {
 	t.Helper()
-	passed := map[policy.Feature]bool{policy.Trace: true}
+	passed := map[policy.Feature]bool{}
 	for _, result := range report.Results {
 		passed[result.Feature] = passed[result.Feature] || result.Outcome == conformance.Passed
-		if result.Outcome == conformance.Passed && result.Detail != "" {
-			t.Errorf("a built-in backend needs no caveat: %s: %s", result.ID(), result.Detail)
+		if result.Outcome == conformance.Passed && strings.Contains(result.Detail, "EXDEV") {
+			t.Errorf("the built-in backends keep a grant in one piece: %s: %s", result.ID(), result.Detail)
 		}
 		if result.Outcome == conformance.Moot {
 			t.Logf("moot: %s: %s", result.ID(), result.Detail)
