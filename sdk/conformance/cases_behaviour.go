@@ -132,12 +132,17 @@ func refusalsAreLogged(t *trial) {
 		t.attempt(probe.Write.On("$/work/.mcp.json"))
 	})
 	p.stop()
-	out, err := t.site.command(t.kit.Cordon, "log", "--config", t.site.path(configFile), "--json").Output()
-	t.check(err)
+	out := t.log()
 	logged := func(target string) bool { return bytes.Contains(out, []byte(`"`+target+`"`)) }
 	if logged(allowed) || !slices.ContainsFunc([]string{refused, socket.address, port.address, t.site.path("$/work/.mcp.json")}, logged) {
 		t.check(fmt.Errorf("the log must name something that was refused, and nothing that was not: %.1000s", out))
 	}
+}
+
+func (t *trial) log() []byte {
+	out, err := t.site.command(t.kit.Cordon, "log", "--config", t.site.path(configFile), "--json").Output()
+	t.check(err)
+	return out
 }
 
 func refusedReadIsTraced(t *trial) {

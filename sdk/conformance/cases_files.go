@@ -1,6 +1,9 @@
 package conformance
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"os"
 	"slices"
 
@@ -109,6 +112,7 @@ func nestedStage() stage {
 			usable(closed, "$/work/a/b/closed/again/notes"),
 			sameGrant(closed, "$/work/a"),
 			runnable(closed, writable),
+			[]testCase{newCase(closed, "a new program beside a closed directory runs, or its refusal says why", runsOrExplains)},
 			unreachable(closed, "$/work/a/b/closed/key"),
 			unreadable(closed, "$/work/planted/key"),
 			unreadable(closed, "$/work/a/b/closed/again/inner/key"),
@@ -132,6 +136,30 @@ func nestedStage() stage {
 				t.cannotRead("$/docs/closed/key")
 			})},
 		),
+	}
+}
+
+// runsOrExplains is the one place where a backend may let a closed directory show.
+func runsOrExplains(t *trial) {
+	program := t.fresh("$/work/program")
+	p := t.launch(t.command(nil, probe.Serve))
+	var refused bool
+	t.as(p, func() {
+		t.can(probe.Install.On(program))
+		_, refused = t.mayBeRefused(probe.Execute.On(program))
+	})
+	if p.stop(); !refused {
+		return
+	}
+	for events := json.NewDecoder(bytes.NewReader(t.log())); ; {
+		var event struct{ Target, Note string }
+		if events.Decode(&event) != nil {
+			t.check(errors.New("the program did not run, and the log does not say why"))
+		}
+		if event.Target == t.site.path(program) && event.Note != "" {
+			t.caveat = "a new program beside a closed directory does not run: " + event.Note
+			return
+		}
 	}
 }
 

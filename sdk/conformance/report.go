@@ -92,7 +92,7 @@ func (r Report) String() string {
 			continue
 		}
 		if told[result.Detail] = true; result.Outcome == Passed {
-			fmt.Fprintf(&text, "\nNote on %s: %s\n", result.Feature, result.Detail)
+			fmt.Fprintf(&text, "\nNote on %s: %s\n", result.Feature, printable(result.Detail))
 			continue
 		}
 		fmt.Fprintf(&text, "\n%s: %s", strings.ToUpper(string(result.Outcome)), result.ID())
