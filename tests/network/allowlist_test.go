@@ -124,4 +124,6 @@ func TestFaultsStopTheStart(t *testing.T) {
 	s := newSite(t, "none", harness.Ordinary())
 	s.policy("hosts = [\n  \"a.test\",\n  \"https://b.test/v1\",\n]")
 	s.sh("echo ran").Expect(125, "config.toml:5", `write "b.test"`).Lacks("ran\n")
+	s.policy("hosts = [\"a.test\"]\nnetwork = \"host\"")
+	s.sh("echo ran").Expect(125, "config.toml:4", "would limit nothing").Lacks("ran\n")
 }

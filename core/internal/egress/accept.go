@@ -16,15 +16,21 @@ import (
 type admission int
 
 const (
-	anyone admission = iota
-	// noStranger turns away what is known to be another account. It is for
-	// listeners that also ask for a secret, which may have shown in a command line.
+	// sandbox is for a listener that nothing else can reach.
+	sandbox admission = iota
+	// visitor is anyone on the host, at a published port.
+	visitor
+	// noStranger is provenOwner wherever the kernel tells. It is for listeners that
+	// also ask for a secret, which may have shown in a command line.
 	noStranger
 	// provenOwner takes only what is known to be this account.
 	provenOwner
 )
 
-var errPeerGone = errors.New("the client closed before its account could be checked")
+var (
+	errPeerGone    = errors.New("the client closed before its account could be checked")
+	errPeerUnknown = errors.New("the kernel does not tell the client's account")
+)
 
 // client is an accepted connection. It counts against the limit until it is closed.
 type client struct {
@@ -66,6 +72,10 @@ type door struct {
 }
 
 func (g *Gateway) accept(d door) {
+	slots := g.clients
+	if d.admit == visitor { // or any account could cut the sandbox off
+		slots = g.visitors
+	}
 	for g.ctx.Err() == nil {
 		conn, err := d.Accept()
 		switch {
@@ -75,22 +85,22 @@ func (g *Gateway) accept(d door) {
 			time.Sleep(20 * time.Millisecond)
 		case !g.admits(conn, d.admit):
 			conn.Close()
-		case !g.clients.take():
-			g.reportLimit()
+		case !slots.take():
+			g.reportLimit(slots)
 			conn.Close()
 		default:
-			go d.serve(g.adopt(conn, g.clients.release))
+			go d.serve(g.adopt(conn, slots.release))
 		}
 	}
 }
 
 func (g *Gateway) admits(conn net.Conn, admit admission) bool {
-	if admit == anyone {
+	if admit == sandbox || admit == visitor {
 		return true
 	}
 	account, err := peerAccount(conn.RemoteAddr().(*net.TCPAddr).AddrPort(), conn.LocalAddr().(*net.TCPAddr).AddrPort())
 	switch {
-	case err != nil && admit == noStranger, err == nil && account == g.account:
+	case err == errPeerUnknown && admit == noStranger, err == nil && account == g.account:
 		return true
 	case err == nil:
 		err = fmt.Errorf("the client belongs to another account, uid %d", account)
@@ -100,8 +110,8 @@ func (g *Gateway) admits(conn net.Conn, admit admission) bool {
 }
 
 // reportLimit records a flood once a second.
-func (g *Gateway) reportLimit() {
+func (g *Gateway) reportLimit(full semaphore) {
 	if now := time.Now().Unix(); g.lastLimit.Swap(now) != now {
-		g.record(audit.Limit, "connections", "", fmt.Sprintf("a sandbox may have %d connections at a time", cap(g.clients)))
+		g.record(audit.Limit, "connections", "", fmt.Sprintf("a sandbox may have %d connections at a time", cap(full)))
 	}
 }

@@ -65,7 +65,7 @@ func (g *Gateway) connect(ctx context.Context, t Target, rules Rules, via *url.U
 	}
 	// A dial can outlive the client that asked for it, so it is counted apart.
 	if !g.dials.take() {
-		g.reportLimit()
+		g.reportLimit(g.dials)
 		return nil, errTooMany
 	}
 	defer g.dials.release()

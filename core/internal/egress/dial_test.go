@@ -3,10 +3,12 @@ package egress
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 	"testing"
 )
@@ -98,6 +100,18 @@ func TestTheHostsProxyIsUsed(t *testing.T) {
 			t.Errorf("the host's proxy saw too much, or its password got out:\n%s", log)
 		}
 	}
+}
+
+// A proxy may quote the request in its error page, or in its answer to TRACE.
+func TestTheLoginAtTheHostsProxyIsNotEchoed(t *testing.T) {
+	via := webServer(t, func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		fmt.Fprint(w, "you sent ", url.QueryEscape(r.Header.Get("Proxy-Authorization")))
+	}).String()
+	f := start(t, hosts("a.test"), "HTTP_PROXY=http://me:"+secret+"@"+via)
+	f.servers[via] = via
+	got, _ := send(t, f.serve().client("HTTP_PROXY"), "GET", "http://a.test/")
+	contains(t, got, "503 you sent Basic+*****")
 }
 
 func TestAnUnusableHostProxyFailsTheStart(t *testing.T) {

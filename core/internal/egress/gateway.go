@@ -65,8 +65,8 @@ type Gateway struct {
 	serving sync.WaitGroup
 	report  func(audit.Event)
 
-	clients, dials, splices semaphore
-	lastLimit               atomic.Int64
+	clients, visitors, dials, splices semaphore
+	lastLimit                         atomic.Int64
 
 	upstream   upstream
 	web        func() *handoff
@@ -84,7 +84,8 @@ func New(plan *Plan, options Options) (*Gateway, error) {
 	g := &Gateway{
 		plan: plan, options: options, account: uint32(os.Geteuid()), host: hostLoopback{},
 		network: network{lookup: net.DefaultResolver.LookupNetIP, dial: new(net.Dialer).DialContext, own: ownAddresses},
-		clients: make(semaphore, limit), dials: make(semaphore, limit), splices: make(semaphore, maxSplices),
+		clients: make(semaphore, limit), visitors: make(semaphore, limit/2),
+		dials: make(semaphore, limit), splices: make(semaphore, maxSplices),
 	}
 	standIns := map[string]string{}
 	for i := range plan.Credentials {

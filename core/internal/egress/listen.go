@@ -44,7 +44,7 @@ type Openings struct {
 // ListenInside serves a sandbox that has a loopback of its own.
 func (g *Gateway) ListenInside(inside Loopback) error {
 	for _, f := range g.plan.Forwards {
-		if _, err := g.listen(inside, f.Port, g.forwardTo(f.To), anyone); err != nil {
+		if _, err := g.listen(inside, f.Port, g.forwardTo(f.To), sandbox); err != nil {
 			return f.Origin.Errorf("cannot open port %d inside: %v", f.Port, err).Fix(`choose another: forward = ["LOCAL_PORT:%s"]`, f.To)
 		}
 	}
@@ -53,7 +53,7 @@ func (g *Gateway) ListenInside(inside Loopback) error {
 			return err
 		}
 	}
-	_, err := g.listenForWeb(inside, anyone)
+	_, err := g.listenForWeb(inside, sandbox)
 	return err
 }
 
@@ -124,9 +124,14 @@ func (g *Gateway) claim(port uint16) error {
 // listenForWeb opens the proxy and the routes.
 func (g *Gateway) listenForWeb(loopback Loopback, admit admission) (ports []policy.Port, err error) {
 	listen := func(port *uint16, serve func(*client)) {
-		// With a redirect, a free port of the host may be a forward's number inside.
-		for err == nil && (*port == 0 || g.plan.forwardAt(*port) != nil) {
-			*port, err = g.listen(loopback, 0, serve, admit)
+		// A port that is free now may be meant for a forward or for a published server.
+		for err == nil {
+			if *port, err = g.listen(loopback, 0, serve, admit); err != nil || !g.plan.usesInside(*port) {
+				break
+			}
+			last := len(g.doors) - 1
+			g.doors[last].Close()
+			g.doors = g.doors[:last]
 		}
 		ports = append(ports, policy.Port{Inside: *port, Host: *port})
 	}
@@ -176,7 +181,7 @@ func (g *Gateway) publish(pub Publication, inside Loopback) error {
 		if err == nil {
 			g.tunnel(c.Conn, conn)
 		}
-	}, anyone)
+	}, visitor)
 	if err != nil {
 		return pub.Origin.Errorf("cannot publish on the host's port %d: %v", pub.Host, cause(err)).
 			Fix(`choose a free one: publish = ["HOST_PORT:%d"]`, pub.Inside)

@@ -45,15 +45,22 @@ func TestAnotherAccountIsTurnedAway(t *testing.T) {
 	}
 }
 
-// The kernel shows a closed socket as root's.
-func TestAClientThatHasGoneIsNotTrusted(t *testing.T) {
-	f := start(t, config.Policy{Forward: []string{"db.test:5432"}})
-	f.account = 0
-	check(t, f.dialPort(f.open.Ports[0].Host).Close())
+func TestVisitorsLeaveTheSandboxItsOwnConnections(t *testing.T) {
+	outside, inside := freePort(t), freePort(t)
+	f := start(t, config.Policy{Hosts: []string{"a.test"}, Publish: []string{fmt.Sprint(outside, ":", inside)}}).
+		place("a.test:443", "9.9.9.9", tcpServer(t, echo))
+	listener, err := hostLoopback{}.Listen(inside)
+	check(t, err)
+	defer listener.Close()
+	f.clients, f.visitors = make(semaphore, 2), make(semaphore, 2)
 	f.serve()
-	eventually(t, func() bool { return f.log() != "" })
-	contains(t, f.log(), "refusal accept")
-	f.saw("")
+	for range 3 {
+		f.dialPort(outside)
+	}
+	eventually(t, func() bool { return strings.Contains(f.log(), "limit connections") })
+	if conn, _ := f.connectTo("a.test:443"); !echoes(conn) {
+		t.Error("the sandbox is cut off")
+	}
 }
 
 func TestWithoutRedirect(t *testing.T) {
@@ -103,8 +110,9 @@ func TestPublishing(t *testing.T) {
 
 func TestPreviewHasTheShapeOfAStart(t *testing.T) {
 	p := apiPolicy()
-	p.Forward, p.Publish = []string{"db.test:49153"}, []string{"8080:3000"}
-	want := Openings{Published: []uint16{3000}, Ports: []policy.Port{{Inside: 49153, Host: 49152}, {Inside: 49154, Host: 49154}, {Inside: 49155, Host: 49155}}}
+	p.Forward, p.Publish = []string{"db.test:49153"}, []string{"8080:49154"}
+	// Neither the proxy nor a route may take the number of a forward, or be published.
+	want := Openings{Published: []uint16{49154}, Ports: []policy.Port{{Inside: 49153, Host: 49152}, {Inside: 49155, Host: 49155}, {Inside: 49156, Host: 49156}}}
 	if got := mustParse(t, p).Preview(true); !reflect.DeepEqual(got, want) {
 		t.Error(got)
 	}
@@ -119,7 +127,7 @@ func TestEnvironment(t *testing.T) {
 	if strings.Contains(all, secret) || strings.Contains(all, "outer.test") {
 		t.Error(all)
 	}
-	p.Network = "host"
+	p.Network, p.Hosts = "host", nil
 	if f := start(t, p, "REAL="+secret); len(f.env) != 2 || len(f.open.Ports) > 0 {
 		t.Errorf("unfiltered, there are %v and %v", f.env, f.open)
 	}

@@ -34,17 +34,21 @@ func newMask(w http.ResponseWriter, secret string) *mask {
 
 func (m *mask) Unwrap() http.ResponseWriter { return m.ResponseWriter }
 
+func (m *mask) text(text string) string {
+	return strings.ReplaceAll(text, string(m.secret), string(m.stars))
+}
+
 func (m *mask) header(header http.Header) {
 	if len(m.secret) < minMaskedSize {
 		return
 	}
-	secret := string(m.secret)
+	secret := strings.ToLower(string(m.secret))
 	for name, values := range header {
-		if strings.Contains(strings.ToLower(name), strings.ToLower(secret)) {
+		if strings.Contains(strings.ToLower(name), secret) {
 			delete(header, name)
 		}
 		for i, value := range values {
-			values[i] = strings.ReplaceAll(value, secret, string(m.stars))
+			values[i] = m.text(value)
 		}
 	}
 }

@@ -14,7 +14,7 @@ func peerAccount(client, server netip.AddrPort) (uint32, error) {
 	const header, kindSocket, kindPCB = 24, 0x01, 0x10
 	table, err := unix.SysctlRaw("net.inet.tcp.pcblist_n")
 	if err != nil {
-		return 0, err
+		return 0, errPeerUnknown
 	}
 	end := func(record []byte, addr, port int) netip.AddrPort {
 		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(record[addr:])), binary.BigEndian.Uint16(record[port:]))
@@ -33,5 +33,5 @@ func peerAccount(client, server netip.AddrPort) (uint32, error) {
 		}
 		at += (size + 7) &^ 7
 	}
-	return 0, errPeerGone
+	return 0, errPeerUnknown
 }

@@ -12,15 +12,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+var errNoSocket = errors.New("no such socket")
+
 // peerAccount returns the uid that owns the client's end of an IPv4 connection on
 // this host. A closed socket has no inode, and reads as root's whoever made it.
 func peerAccount(client, server netip.AddrPort) (uint32, error) {
 	account, err := askSockDiag(client, server)
-	if err != nil && err != errPeerGone {
-		// A kernel without tcp_diag answers as if there were no such socket.
-		return searchProcNet(client, server)
+	if err == nil || err == errPeerGone {
+		return account, err
 	}
-	return account, err
+	// A kernel without tcp_diag answers as if there were no such socket. One that
+	// has it knows our own end, or at least the listener.
+	if _, ours := askSockDiag(server, client); err == errNoSocket && (ours == nil || ours == errPeerGone) {
+		return 0, errPeerGone
+	}
+	return searchProcNet(client, server)
 }
 
 // askSockDiag looks up one socket, as sock_diag(7) and linux/inet_diag.h describe.
@@ -49,7 +55,7 @@ func askSockDiag(client, server netip.AddrPort) (uint32, error) {
 	var reply [512]byte
 	n, _, err := unix.Recvfrom(fd, reply[:], unix.MSG_DONTWAIT)
 	if err != nil || n < unix.SizeofNlMsghdr+72 || order.Uint16(reply[4:]) != unix.SOCK_DIAG_BY_FAMILY {
-		return 0, errors.New("no such socket")
+		return 0, errNoSocket
 	}
 	// With no such connection, the kernel offers a listener at the client's port.
 	found := reply[unix.SizeofNlMsghdr:]
@@ -70,10 +76,12 @@ func searchProcNet(client, server netip.AddrPort) (uint32, error) {
 		data, _ := os.ReadFile(table.path)
 		_, rest, _ := strings.Cut(string(data), spell(client)+spell(server))
 		line, _, _ := strings.Cut(rest, "\n")
-		if fields := strings.Fields(line); len(fields) > 6 && fields[6] != "0" {
+		if fields := strings.Fields(line); len(fields) > 6 && fields[6] == "0" {
+			return 0, errPeerGone
+		} else if len(fields) > 6 {
 			account, err := strconv.ParseUint(fields[4], 10, 32)
 			return uint32(account), err
 		}
 	}
-	return 0, errPeerGone
+	return 0, errPeerUnknown // a table that changes while it is read can skip a line
 }

@@ -44,7 +44,10 @@ func Parse(layers config.Layers, path func(config.Item) (string, error)) (*Plan,
 	for _, layer := range layers {
 		switch layer.Network {
 		case "host":
-			p.Unfiltered = new(layer.Origin("network"))
+			if p.Unfiltered = new(layer.Origin("network")); len(layer.Hosts) > 0 {
+				return nil, p.Unfiltered.Errorf(`network = "host" opens every server, so the hosts beside it would limit nothing`).
+					Fix("remove network to allow only those hosts, or remove hosts")
+			}
 		case "off":
 			p = &Plan{secretNames: p.secretNames}
 		}
@@ -130,6 +133,10 @@ func (p *Plan) forwardAt(port uint16) *Forward {
 		return &p.Forwards[i]
 	}
 	return nil
+}
+
+func (p *Plan) usesInside(port uint16) bool {
+	return p.forwardAt(port) != nil || slices.ContainsFunc(p.Published, func(pub Publication) bool { return pub.Inside == port })
 }
 
 func (p *Plan) addPublication(item config.Item) error {

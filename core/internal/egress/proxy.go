@@ -12,6 +12,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cordon/cordon/core/internal/audit"
@@ -105,15 +106,21 @@ func (g *Gateway) openTunnel(c *client, far net.Conn, answer []byte) {
 }
 
 func (g *Gateway) proxyPlain(w http.ResponseWriter, r *http.Request, t Target) {
-	transport := g.transports().plain
+	transport, rule := g.transports().plain, g.plan.Hosts.match(t)
 	if r.URL.Scheme == "https" {
 		transport = g.transports().secure
-	} else if rule := g.plan.Hosts.match(t); rule != nil && !rule.wildcard && g.upstream.proxyFor("http", t) != nil {
+	} else if via := g.upstream.proxyFor("http", t); via != nil && rule != nil && !rule.wildcard {
 		// Many proxies refuse a tunnel to port 80, so hand over the request itself.
 		transport = g.transports().handedOver
 		g.record(audit.Connection, string(refusal.Connect), t.String(), "")
+		if via.User != nil { // its error pages may quote the request, login and all
+			masked := newMask(w, strings.TrimRight(basicLogin(via.User), "="))
+			defer masked.finish()
+			w = masked
+		}
 	}
-	relay(w, r, t, &httputil.ReverseProxy{Transport: transport, Rewrite: func(p *httputil.ProxyRequest) {
+	failed := func(w http.ResponseWriter, _ *http.Request, err error) { explainFailure(w, t, err) }
+	relay(w, r, &httputil.ReverseProxy{Transport: transport, ErrorHandler: failed, Rewrite: func(p *httputil.ProxyRequest) {
 		p.Out.URL.Host, p.Out.URL.RawQuery, p.Out.URL.User = t.String(), p.In.URL.RawQuery, nil
 		p.Out.Host = t.authority(p.In.URL)
 		for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
@@ -125,9 +132,8 @@ func (g *Gateway) proxyPlain(w http.ResponseWriter, r *http.Request, t Target) {
 }
 
 // relay passes one request on, and streams both bodies as they come.
-func relay(w http.ResponseWriter, r *http.Request, t Target, proxy *httputil.ReverseProxy) {
+func relay(w http.ResponseWriter, r *http.Request, proxy *httputil.ReverseProxy) {
 	proxy.FlushInterval, proxy.BufferPool, proxy.ErrorLog = -1, bufferPool{}, silent()
-	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) { explainFailure(w, t, err) }
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex()
 	w.Header()["Content-Type"] = nil // or net/http would guess one

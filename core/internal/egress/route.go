@@ -46,13 +46,19 @@ func (r *route) request(w http.ResponseWriter, in *http.Request) {
 	masked := newMask(w, secret)
 	defer masked.finish()
 	// A transport follows no redirect, so the secret goes to this origin alone.
-	relay(masked, in, r.target, &httputil.ReverseProxy{
+	relay(masked, in, &httputil.ReverseProxy{
 		Transport: g.transports().routes,
 		Rewrite:   func(p *httputil.ProxyRequest) { r.rewrite(p.Out, secret) },
 		ModifyResponse: func(answer *http.Response) error {
 			masked.header(answer.Header) // the header of an upgrade bypasses the writer
 			r.localise(answer.Header)
 			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if in.Context().Err() == nil { // the error may quote what the server sent
+				g.record(audit.Connection, "request", r.target.String(), in.Method+" "+masked.text(failure(err)))
+			}
+			explainFailure(w, r.target, err)
 		},
 	})
 }

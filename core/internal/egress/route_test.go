@@ -1,9 +1,11 @@
 package egress
 
 import (
+	"bufio"
 	"compress/gzip"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -91,9 +93,24 @@ func TestRouteVerifiesTLS(t *testing.T) {
 	for host, environ := range map[string]string{"example.com": "SSL_CERT_FILE=", "example.org": trust} {
 		p := apiPolicy()
 		p.Credentials[0].URL = "https://" + host
-		got, _ := start(t, p, environ, "REAL="+secret).place(host+":443", "9.9.9.9", server).serve().call("GET", "/")
+		f := start(t, p, environ, "REAL="+secret).place(host+":443", "9.9.9.9", server).serve()
+		got, _ := f.call("GET", "/")
 		contains(t, got, "502", "certificate")
+		contains(t, f.log(), "connection request "+host+":443 GET failed: tls: ")
 	}
+}
+
+func TestASecretInAMalformedAnswerIsNeitherShownNorLogged(t *testing.T) {
+	server, p := tcpServer(t, func(conn net.Conn) {
+		request, _ := http.ReadRequest(bufio.NewReader(conn))
+		fmt.Fprint(conn, request.Header.Get("Authorization"), "\r\n")
+	}), apiPolicy()
+	p.Credentials[0].URL = "http://" + server.String()
+	f := start(t, p, "REAL="+secret)
+	f.servers[server.String()] = server.String()
+	got, _ := f.serve().call("GET", "/")
+	contains(t, got, "502", "malformed", "***")
+	contains(t, f.log(), "malformed", "***")
 }
 
 func TestRedirectsAreNotFollowed(t *testing.T) {

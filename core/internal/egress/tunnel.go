@@ -86,13 +86,17 @@ func closeWrite(conn net.Conn) error {
 func requestTunnel(conn net.Conn, login *url.Userinfo, address string) (*http.Response, error) {
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address, Header: http.Header{}}
 	if login != nil {
-		password, _ := login.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(login.Username()+":"+password)))
+		request.Header.Set("Proxy-Authorization", "Basic "+basicLogin(login))
 	}
 	if err := request.Write(conn); err != nil {
 		return nil, err
 	}
 	return http.ReadResponse(bufio.NewReader(byteByByte{io.LimitReader(conn, maxHeaderSize)}), request)
+}
+
+func basicLogin(login *url.Userinfo) string {
+	password, _ := login.Password()
+	return base64.StdEncoding.EncodeToString([]byte(login.Username() + ":" + password))
 }
 
 type byteByByte struct{ io.Reader }
