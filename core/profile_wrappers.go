@@ -36,6 +36,9 @@ func (p *userProfile) addWrappers(l *launch) ([]resolve.Entry, error) {
 	if len(scripts) == 0 {
 		return nil, nil
 	}
+	if strings.Contains(p.root.Path, ":") {
+		return nil, fmt.Errorf("the profile root %s has a colon in it, which cannot stand in PATH\n  name another one", p.root.Path)
+	}
 	c := &p.contents
 	c.wrapped, c.Kit[mcpFile], c.Kit["mcp.sh"] = true, c.mcp.Text, c.mcp.Calls()
 	c.Seeds[".profile"], c.Seeds[".zprofile"] = restorePath, restorePath
@@ -44,18 +47,34 @@ func (p *userProfile) addWrappers(l *launch) ([]resolve.Entry, error) {
 		finder.workspace = resolve.Real(l.place.Dir)
 	}
 	for _, name := range slices.Sorted(maps.Keys(scripts)) {
-		start := "program=" + mcpfile.Quote(finder.open(name, true))
-		c.Kit["bin/"+name] = fmt.Sprintf(wrapperScript, start, mcpfile.Quote(name+" was not on PATH when this sandbox started; install it, and start again"), scripts[name])
+		missing := "cordon: " + name + " was not on PATH when this sandbox started; install it, and start again"
+		c.Kit["bin/"+name] = fmt.Sprintf(wrapperScript, mcpfile.Quote(finder.open(name, true)), mcpfile.Quote(missing), scripts[name])
 	}
 	return finder.entries, nil
 }
 
 const wrapperScript = `#!/bin/sh
-%s
-kit=${0%%/bin/*}
-[ -n "$program" ] || { echo cordon: %s >&2; exit 127; }
+program=%s
+program=${CORDON_PROGRAM:-$program} kit=${0%%/bin/*}
+unset CORDON_PROGRAM
+[ -n "$program" ] || { echo %s >&2; exit 127; }
 %s
 `
+
+// throughWrapper gives a command that names a wrapped program by its path to the
+// wrapper, which PATH does for one that is named plainly.
+func throughWrapper(argv, env []string) (wrappedArgv, wrappedEnv []string) {
+	i := slices.IndexFunc(env, func(variable string) bool { return strings.HasPrefix(variable, "CORDON_PATH=") })
+	if i < 0 || len(argv) == 0 || !strings.Contains(argv[0], "/") {
+		return argv, env
+	}
+	dir, _, _ := strings.Cut(strings.TrimPrefix(env[i], "CORDON_PATH="), ":")
+	wrapper := filepath.Join(dir, filepath.Base(argv[0]))
+	if info, err := os.Lstat(wrapper); err != nil || !info.Mode().IsRegular() || wrapper == filepath.Clean(argv[0]) {
+		return argv, env
+	}
+	return append([]string{wrapper}, argv[1:]...), append(env, "CORDON_PROGRAM="+argv[0])
+}
 
 // searchPath is the PATH that the policy sets, or else the caller's, and then the
 // place for a person's own programs, which a service's PATH often lacks.
