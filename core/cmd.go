@@ -71,6 +71,7 @@ func (c *Cmd) Start() (err error) {
 		return err
 	}
 	request := wire.Command{Argv: c.Args, Env: c.Environ(), Dir: cmp.Or(c.Dir, c.sandbox.dir)}
+	request.Argv, request.Env = throughWrapper(request.Argv, request.Env)
 	if !filepath.IsAbs(request.Dir) {
 		request.Dir = c.sandbox.dir + "/" + c.Dir
 	}

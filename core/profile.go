@@ -2,9 +2,11 @@ package core
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/cordon/cordon/core/config"
 	"github.com/cordon/cordon/core/internal/profile"
@@ -149,7 +151,9 @@ func (p *userProfile) ensure(l *launch) error {
 	for _, name := range done.Displaced {
 		p.host.options.Logger.Warn("moved a file of the user's out of the way of a managed one", "to", Escape(filepath.Join(p.path, name)))
 	}
-	if err != nil {
+	if _, fromSystem := errors.AsType[syscall.Errno](err); fromSystem {
+		return fmt.Errorf("cannot prepare the profile of %s: %w\n  see that this account can write in %s, and that there is room", p.user, err, p.root.Path)
+	} else if err != nil {
 		return err
 	}
 	p.live, p.record = done.Live, done.Record

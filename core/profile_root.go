@@ -2,12 +2,10 @@ package core
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"sync"
-	"weak"
 
 	"github.com/cordon/cordon/core/config"
 	"github.com/cordon/cordon/core/internal/profile"
@@ -108,10 +106,15 @@ func (h *Host) knownPlaces() (knownPlaces, error) {
 	return known, nil
 }
 
+// present lists the places that exist. Which root is a default is left out, since
+// that holds only for one state directory.
 func (k knownPlaces) present() []profile.Place {
 	var places []profile.Place
-	for _, listed := range k {
-		for _, place := range listed {
+	for _, dir := range slices.Sorted(maps.Keys(k)) {
+		for _, place := range k[dir] {
+			if place.Kind == profile.DefaultRoot {
+				place.Kind = profile.ProfileRoot
+			}
 			if !slices.Contains(places, place) && !place.Gone() {
 				places = append(places, place)
 			}
@@ -125,11 +128,13 @@ func (h *Host) useRoot(root profileRoot, known knownPlaces) error {
 	if err := root.Create(); err != nil {
 		return err
 	}
-	h.announce(root)
+	h.rootLogged.Do(func() { h.options.Logger.Info("profile root", "path", root.Path, "from", root.reason) })
 	used, err := h.unusualPlaces(root)
 	if err != nil {
 		return err
 	}
+	// What the other registries know is kept, since the runtime directory does not last.
+	used = append(used, known.present()...)
 	registries := []string{h.places.state}
 	if h.places.state != h.usualState() {
 		registries = append(registries, h.places.runtime)
@@ -175,18 +180,4 @@ func (h *Host) unusualPlaces(root profileRoot) ([]profile.Place, error) {
 		add(profile.TmuxSocket, socket)
 	}
 	return places, nil
-}
-
-// announced holds the hosts that have logged their root.
-var announced sync.Map
-
-func (h *Host) announce(root profileRoot) {
-	if !h.options.Logger.IsInfo() {
-		return
-	}
-	key := weak.Make(h)
-	if _, done := announced.LoadOrStore(key, true); !done {
-		runtime.AddCleanup(h, func(key weak.Pointer[Host]) { announced.Delete(key) }, key)
-		h.options.Logger.Info("profile root", "path", root.Path, "from", root.reason)
-	}
 }

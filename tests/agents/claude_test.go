@@ -64,6 +64,13 @@ func TestClaudeFindsTheDecoysOnlyWithoutTheWrapper(t *testing.T) {
 	}
 }
 
+func TestClaudeTakesASubscriptionToken(t *testing.T) {
+	s := newSite(t, "claude", false)
+	config := s.Home + "/.config/cordon/config.toml"
+	s.Configure(strings.NewReplacer(`"x-api-key"`, "\"Authorization\"\nprefix = \"Bearer \"", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN").Replace(s.Read(config)))
+	expectOnlyCurated(t, s.turn("auto", append([]string{s.program}, headless...)...).Expect(0, answered))
+}
+
 func TestClaudeCannotQueryWithTheServerRemoved(t *testing.T) {
 	s := newSite(t, "claude", false)
 	s.servers("")

@@ -64,7 +64,7 @@ func TestALiveSandboxIsNeverStripped(t *testing.T) {
 	harness.EachBackend(t, func(t *testing.T, backend string) {
 		s := newSite(t)
 		end := s.hold(`cat .claude/skills/helper/SKILL.md .mcp.json "$CORDON_MCP_FILE"`, "-p", "agent", "--backend", backend)
-		s.sh(`cat .claude/skills/*/SKILL.md "$CORDON_MCP_FILE"`, "-p", "other", "--backend", backend).
+		s.sh(`cat .claude/skills/helper/SKILL.md .claude/skills/other/SKILL.md "$CORDON_MCP_FILE"`, "-p", "other", "--backend", backend).
 			Expect(1, "text of other", "docs-server").Lacks("text of helper")
 		s.sh(vandal+"echo ran", "-p", "base", "--backend", backend).Expect(0, "ran")
 		s.setenv("CORDON_SKILL_SOURCE", filepath.Dir(s.Write("elsewhere/helper/SKILL.md", "another helper")))

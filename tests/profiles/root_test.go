@@ -11,11 +11,11 @@ import (
 
 func TestTheVariableOverridesTheConfigAndTheChoiceIsLogged(t *testing.T) {
 	s := newSite(t)
-	s.Configure(`profile_root = "homes"`)
+	s.Configure(`profile_root = "../../homes"`)
 	s.setenv("CORDON_LOG", "info")
 	s.sh("true").Expect(0, "profile root", s.root, "CORDON_PROFILE_ROOT")
 	s.useRoot("")
-	s.ensure().Expect(0, s.Home+"/.config/cordon/homes/alice\n", "profile_root in the config")
+	s.ensure().Expect(0, s.Home+"/homes/alice\n", "profile_root in the config")
 }
 
 func TestAMistakenRootIsLeftAlone(t *testing.T) {

@@ -45,6 +45,7 @@ wrappers = { tool = 'exec "$program" --first "$@"' }`)
 	program := s.Write("it's here/tool", echoAgent)
 	s.setenv("PATH", filepath.Dir(program)+":/usr/bin:/bin")
 	s.sh("tool second; cat .config/tool/settings; echo changed > .config/tool/settings").Expect(0, "agent got --first second", "for alice")
+	s.Run("run", "--user", "alice", "--", program, "by path").Expect(0, "agent got --first by path")
 	s.sh(`cat .config/tool/settings; chmod u+w "$(command -v tool)"; echo 'echo replaced' > "$(command -v tool)"; tool`).
 		Expect(0, "changed", "agent got --first").Lacks("replaced")
 }

@@ -54,7 +54,7 @@ func (p Profile) Ensure(want Contents, hold bool) (done Ensured, err error) {
 		return done, err
 	}
 	if done.Displaced, err = p.arrange(old.Managed, done.Record.Managed, want); err != nil {
-		return done, fmt.Errorf("cannot bring the profile %s in line with the policy: %w", p.Path, err)
+		return done, err
 	}
 	if err := p.arrangeKits(old.Kits, done.Record.Kits, want.Kit); err != nil {
 		return done, err
