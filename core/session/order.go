@@ -30,7 +30,7 @@ type order struct {
 	command, environ []string
 }
 
-// newOrder fails for a policy that cannot be resolved, before anything is made or stopped.
+// newOrder fails for a policy that cannot be resolved, before any pane is made or stopped.
 func (m *Manager) newOrder(request Request) (order, error) {
 	plan, err := m.host.Resolve(request.Spec)
 	if err != nil {

@@ -141,7 +141,13 @@ func (m *Manager) capture(ctx context.Context, found *tmuxSession, history int) 
 	if found.pane.id == "" {
 		return "", notRunning(found.slot.user)
 	}
-	screen, err := m.tmux.Run(ctx, tmux.Command{"capture-pane", "-p", "-J", "-t", found.pane.id, "-S", fmt.Sprint(-min(max(history, 0), 1<<30))})
+	// Before 3.3, tmux's note that a pane is dead always scrolls a line away.
+	const scrolled = "#{&&:#{pane_dead},#{m:3.[0-2]*,#{version}}}"
+	from := func(earlier int) string {
+		return fmt.Sprintf("capture-pane -p -J -t '%s' -S %d", found.pane.id, -earlier)
+	}
+	history = min(max(history, 0), 1<<30)
+	screen, err := m.tmux.Run(ctx, tmux.Command{"if-shell", "-F", "-t", found.pane.id, scrolled, from(history + 1), from(history)})
 	if tmux.Gone(err) {
 		return "", notRunning(found.slot.user)
 	}

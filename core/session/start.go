@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cordon/cordon/core"
@@ -42,10 +43,6 @@ const (
 // ended. A failure is the one that Host.Start or Cmd.Start would give, for
 // core.ExitStatus too. The context bounds only the start.
 func (m *Manager) Start(ctx context.Context, request Request) (Info, error) {
-	o, err := m.newOrder(request)
-	if err != nil {
-		return Info{}, err
-	}
 	s, err := m.slot(request.User)
 	if err != nil {
 		return Info{}, err
@@ -57,8 +54,13 @@ func (m *Manager) Start(ctx context.Context, request Request) (Info, error) {
 	defer lock.Close()
 	defer os.Remove(s.dir) //nolint:errcheck // only if nothing came of it
 
-	l, err := m.survey(ctx)
-	if err != nil {
+	var l listing
+	var surveyErr error
+	var surveying sync.WaitGroup
+	surveying.Go(func() { l, surveyErr = m.survey(ctx) })
+	o, err := m.newOrder(request)
+	surveying.Wait()
+	if err := cmp.Or(err, surveyErr); err != nil {
 		return Info{}, err
 	}
 	found := cmp.Or(l.ours[s.user], &tmuxSession{slot: s})

@@ -134,7 +134,7 @@ func TestADeadPaneKeepsItsOutputAndRestarts(t *testing.T) {
 	s.start("bob", countAndStay)
 	name := s.start("alice", `echo first line; exit 7`)
 	s.session("wait", "alice").Expect(7)
-	s.await("alice", `\Afirst line\n\z`)
+	s.await("alice", `\Afirst line\n`)
 	info := s.list()[0]
 	if info.State != session.Exited || info.ExitStatus == nil || *info.ExitStatus != 7 || info.Backend != confined() {
 		t.Errorf("listed as %+v", info)
@@ -219,4 +219,12 @@ func TestListIsOneCallAndExecNone(t *testing.T) {
 	infos := s.list()
 	equal(t, "users", infos[0].User+infos[1].User+infos[2].User, "abc")
 	equal(t, "calls", s.Read("work/calls"), "call\n")
+}
+
+func TestCaptureJoinsLinesAndReachesBack(t *testing.T) {
+	s := newSite(t, "none", "")
+	s.start("alice", `seq 100; printf '\033[31m%0200d\n' 7; exec sleep 600`)
+	s.await("alice", "^0{199}7$")
+	s.session("capture", "alice").Expect(0, "\n100\n").Lacks("\n50\n", "\x1b")
+	s.session("capture", "alice", "--history", "1000").Expect(0, "1\n2\n3\n")
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // ErrMissing means that there is no tmux to run.
-var ErrMissing = errors.New("sessions need tmux 3.0 or later, and there is none on PATH\n  install it from the system's packages, as in: apt install tmux")
+var ErrMissing = errors.New("sessions need tmux 3.2 or later, and there is none on PATH\n  install it from the system's packages, as in: apt install tmux")
 
 // Server is a tmux server, which need not be running.
 type Server struct {
