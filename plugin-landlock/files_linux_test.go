@@ -46,6 +46,7 @@ func TestNewFilesAreAsTheKernelMakesThem(t *testing.T) {
 			fails(t, "exclusive", errorOf(os.OpenFile(dir+"l", os.O_CREATE|os.O_EXCL, 0)), unix.EEXIST)
 			fails(t, "no following", errorOf(os.OpenFile(dir+"l", unix.O_NOFOLLOW, 0)), unix.ELOOP)
 			fails(t, "trailing slash", errorOf(os.Open(dir+"target/")), unix.ENOTDIR)
+			fails(t, "trailing dot", errorOf(os.Open(dir+"target/.")), unix.ENOTDIR)
 			fails(t, "missing directory", write(dir+"none/f", ""), unix.ENOENT)
 			for name, mode := range map[string]os.FileMode{"f\xff": 0o640, "d": 0o750, "p": 0o640, "t": 0o640, "target": 0o640, "l": 0o777} {
 				equal(t, dir+name, get(os.Lstat(dir+name)).Mode().Perm(), mode)
@@ -257,4 +258,22 @@ func TestSharedMemoryAsLibcUsesIt(t *testing.T) {
 		},
 		after: func(b *sandbox) { fails(b, "on the host", errorOf(os.Stat(name)), unix.ENOENT) },
 	}.run(t)
+}
+
+// A lease makes an ordinary open wait, which the supervisor cannot foresee.
+func TestUnforeseenSlowCallStallsNothing(t *testing.T) {
+	s := home()
+	s.inside = func(t *testing.T) {
+		signal.Ignore(unix.SIGIO)
+		lease := uintptr(get(unix.Open("home/note", unix.O_RDONLY, 0)))
+		get(unix.FcntlInt(lease, unix.F_SETLEASE, unix.F_RDLCK))
+		written := make(chan error, 1)
+		go func() { written <- write("home/note", "late") }()
+		eventually(t, "the open waits", func() bool { return get(unix.FcntlInt(lease, unix.F_GETLEASE, 0)) == unix.F_UNLCK })
+		must(write("home/other", "meanwhile"))
+		equal(t, "finished before its turn", len(written), 0)
+		get(unix.FcntlInt(lease, unix.F_SETLEASE, unix.F_UNLCK))
+		must(<-written)
+	}
+	s.run(t)
 }

@@ -70,9 +70,15 @@ func (s scenario) run(t *testing.T) {
 		return
 	}
 	best := native(t)
-	for _, k := range slices.Compact([]kernel{
-		best, {best.abi, false}, {min(best.abi, plan.ABIScopes), best.copiesDescriptors}, {plan.ABIRefer, best.copiesDescriptors}, {plan.ABIRefer, false},
-	}) {
+	kernels := []kernel{best}
+	for _, k := range []kernel{
+		{best.abi, false}, {min(best.abi, plan.ABIScopes), best.copiesDescriptors}, {plan.ABIRefer, best.copiesDescriptors}, {plan.ABIRefer, false},
+	} {
+		if !slices.Contains(kernels, k) {
+			kernels = append(kernels, k)
+		}
+	}
+	for _, k := range kernels {
 		name := t.Name()
 		t.Run(fmt.Sprintf("%+v", k), func(t *testing.T) {
 			box := newSandbox(t, k, s.files, s.rules)

@@ -24,7 +24,9 @@ var nudgeInterrupts sync.Once
 // signals while we hold its call, so we give up when it has one, or has died.
 func (c *call) blocking(do func() error) error {
 	nudgeInterrupts.Do(clearRestartFlag)
-	c.ensureWorker()
+	if !c.ensureWorker() {
+		return unix.EAGAIN
+	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 

@@ -106,11 +106,12 @@ func (k *keptSockets) drop(inode uint64) {
 }
 
 func (k *keptSockets) sweep() {
+	start := time.Now()
 	k.dropClosed(graceSweeps)
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	if k.sweeping = len(k.byInode) > 0; k.sweeping {
-		time.AfterFunc(sweepInterval, k.sweep)
+		time.AfterFunc(max(sweepInterval, 20*time.Since(start)), k.sweep) // however many there are, most time goes to calls
 	}
 }
 

@@ -23,7 +23,7 @@ const maxLinks = 40
 type place struct {
 	path   string
 	exists bool
-	// slash is "/" if the path ended in one, and so must be a directory.
+	// slash is "/" if the path ended in one or in a dot, and so must be a directory.
 	slash string
 	// dotted is set if the last component was "." or "..".
 	dotted bool
@@ -103,13 +103,12 @@ func (c *call) resolve(dir int, name string, follow bool) (place, error) {
 			return place{}, unix.ENOTDIR
 		}
 	}
-	var p place
 	trimmed := strings.TrimRight(name, "/")
-	if trimmed != name {
+	last := trimmed[strings.LastIndexByte(trimmed, '/')+1:]
+	p := place{dotted: last == "" || last == "." || last == ".."}
+	if trimmed != name || p.dotted {
 		p.slash = "/"
 	}
-	last := trimmed[strings.LastIndexByte(trimmed, '/')+1:]
-	p.dotted = last == "" || last == "." || last == ".."
 
 	if !p.dotted && !strings.Contains(name, "../") { // most paths cross no link, and take one look
 		p.path = path.Join(base, name)

@@ -12,25 +12,36 @@ import (
 // stallCheck is how long a slow call can hold up the others, at most twice over.
 const stallCheck = 5 * time.Millisecond
 
+// maxWorkers keeps a command with many blocked calls from driving us into Go's limit
+// on threads. A supervisor that crashed could not end the sandbox's processes.
+const maxWorkers = 4096
+
 // workers keeps one worker waiting for calls. The kernel wakes every waiter for
 // each call, so a second would double the cost. Another starts only when the
 // first is about to block, or turns out to be slow, as on a network file system.
 type workers struct {
-	waiting  atomic.Int32
-	received atomic.Uint64
-	watched  atomic.Bool
+	alive, waiting atomic.Int32
+	received       atomic.Uint64
+	watched        atomic.Bool
 	// yield is set at each stall check. A goroutine that never yields is preempted,
 	// which sends Go's monitor thread back to polling every few microseconds.
 	yield atomic.Bool
 }
 
-func (s *supervisor) ensureWorker() {
+// ensureWorker reports false if there are too many already.
+func (s *supervisor) ensureWorker() bool {
+	if s.alive.Load() >= maxWorkers {
+		return false
+	}
 	if s.waiting.CompareAndSwap(0, 1) {
+		s.alive.Add(1)
 		go s.work()
 	}
+	return true
 }
 
 func (s *supervisor) work() {
+	defer s.alive.Add(-1)
 	c := &call{supervisor: s}
 	for c.receive() {
 		s.waiting.Add(-1)
