@@ -59,6 +59,32 @@ func TestASecretFileIsClosedAndReread(t *testing.T) {
 	})
 }
 
+func TestOtherPoliciesAndUsersSecretFilesAreClosed(t *testing.T) {
+	t.Parallel()
+	harness.EachBackend(t, func(t *testing.T, backend string) {
+		s := newSite(t, backend, harness.Ordinary())
+		files := strings.Join([]string{
+			s.Write("home/keys/readme", "neighbour\n"), s.Write("home/keys/one.key", secret), s.Write("home/keys/two.key", secret),
+			s.Write("home/keys/mcp.json", secret),
+		}, " ")
+		s.policy(`[policy.other]
+			mcp = "~/keys/mcp.json"
+			credentials = [{url = "https://%s", header = "x-api-key", from_file = "~/keys/{user}.key", url_env = "URL", key_env = "KEY"}]`, name)
+		s.sh("cat "+files, "--ro", "home", "--user", "one").Expect(1, "neighbour").Lacks(secret)
+		s.sh("cat "+files, "--ro", "home").Expect(1, "neighbour").Lacks(secret)
+	})
+}
+
+func TestTheSandboxCannotChooseWhomCordonTrusts(t *testing.T) {
+	t.Parallel()
+	harness.EachBackend(t, func(t *testing.T, backend string) {
+		s := newSite(t, backend, harness.Ordinary())
+		s.api("", `from_env = "REAL_KEY"`)
+		s.Env = append(s.Env, "REAL_KEY="+secret)
+		s.sh("touch other; echo added >>ca.pem || true; cat ca.pem; "+callAPI).Expect(0, "CERTIFICATE", "authorised: true").Lacks("added\n")
+	})
+}
+
 func TestTheSandboxCannotChooseTheSecretFile(t *testing.T) {
 	t.Parallel()
 	harness.EachBackend(t, func(t *testing.T, backend string) {
