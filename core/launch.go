@@ -36,6 +36,9 @@ type Spec struct {
 	Dir string
 	// Trace has every refused file access recorded, at a cost in speed.
 	Trace bool
+	// Inputs are open files that commands will be given. Those that are readable
+	// can then be opened again as /dev/stdin or /dev/fd/N, by any command.
+	Inputs []*os.File `json:"-"`
 }
 
 // launch is one start on its way from a Spec to a Sandbox.
@@ -185,7 +188,7 @@ func (h *Host) backendName(l *launch) string {
 
 func (h *Host) choose(ctx context.Context, l *launch, quick bool) (stack.Launch, error) {
 	return h.backends.Choose(ctx, stack.Job{
-		Backend: h.backendName(l), Policy: l.resolved.Policy, Adapt: l.network.adapt, Trace: l.spec.Trace, Quick: quick,
+		Backend: h.backendName(l), Policy: withInputs(l.resolved.Policy, l.spec.Inputs), Adapt: l.network.adapt, Trace: l.spec.Trace, Quick: quick,
 		Source: func(path string) config.Item { return l.resolved.Source(path).Item },
 	})
 }

@@ -71,6 +71,7 @@ func (c *commandFlags) keep(number string) error {
 
 // startAndRun runs argv in a new sandbox, and returns that closed, or nil.
 func (c *commandFlags) startAndRun(host *core.Host, spec core.Spec, argv []string) (*core.Sandbox, error) {
+	spec.Inputs = append([]*os.File{os.Stdin}, c.kept...)
 	sandbox, err := host.Start(context.Background(), spec)
 	if err != nil {
 		return nil, err

@@ -213,3 +213,19 @@ func TestAClosedHostLeavesNothingAndStartsNothing(t *testing.T) {
 		t.Errorf("left %v", left)
 	}
 }
+
+func TestAnInputCanBeOpenedAgainButNotWritten(t *testing.T) {
+	host, w := open(t, core.Options{})
+	input, err := os.Open(w.Write("home/input", "given"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer input.Close()
+	cmd := start(t, host, core.Spec{Inputs: []*os.File{input}}).Command("sh", "-c", `exec 2>/dev/null; cat /dev/stdin "$0"; echo | tee /dev/stdin "$1" >/dev/null`,
+		w.Write("home/other", "dummy-secret"), input.Name())
+	cmd.Stdin = input
+	expect(t, cmd, 1, "given")
+	if got := w.Read("home/input"); got != "given" {
+		t.Errorf("the input now holds %q", got)
+	}
+}

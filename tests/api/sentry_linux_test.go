@@ -11,6 +11,19 @@ import (
 	"github.com/cordon/cordon/tests/harness"
 )
 
+func TestByDefaultAReplacedDirectoryStaysClosed(t *testing.T) {
+	harness.NeedBackend(t, "bwrap+landlock")
+	host, w := open(t, core.Options{})
+	w.Write("work/vault/key", "dummy-secret")
+	sandbox := start(t, host, core.Spec{Policy: config.Policy{Deny: []string{"vault"}}})
+	if err := os.RemoveAll(w.Work + "/vault"); err != nil || sandbox.Backend() != "bwrap+landlock" {
+		t.Fatalf("under %s: %v", sandbox.Backend(), err)
+	}
+	w.Write("work/vault/key", "dummy-secret")
+	w.Write("work/other/key", "public")
+	expect(t, sandbox.Command("sh", "-c", "cat vault/key other/key 2>/dev/null"), 1, "public")
+}
+
 func TestASandboxEndsWhenADirectoryClosedByAMountGoes(t *testing.T) {
 	for name, change := range map[string]func(work string) error{
 		"removed":      func(work string) error { return os.RemoveAll(work + "/a/vault") },

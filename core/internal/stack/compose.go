@@ -51,7 +51,7 @@ var (
 // last one leaves.
 func (s Stack) compose(ctx context.Context, job Job) (Launch, error) {
 	launch := Launch{Stack: s, Policy: s.withInnerLaunchers(job.Policy)}
-	left := newLeftovers(launch.Policy, job.Trace)
+	left := newLeftovers(launch.Policy, job)
 	if err := s.lacks(left.needs, job); err != nil {
 		return launch, err
 	}

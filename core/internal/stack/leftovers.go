@@ -16,13 +16,13 @@ type leftovers struct {
 	settled policy.Features
 	gaps    []sdk.Gap
 	// watched are closed directories that stay closed only while they stay in place.
-	watched []string
-	started bool
+	watched            []string
+	automatic, started bool
 }
 
-func newLeftovers(p policy.Policy, trace bool) *leftovers {
-	left := &leftovers{policy: p, needs: p.Needs()}
-	if trace {
+func newLeftovers(p policy.Policy, job Job) *leftovers {
+	left := &leftovers{policy: p, needs: p.Needs(), automatic: job.Backend == Auto}
+	if job.Trace {
 		left.needs = append(left.needs, policy.Trace)
 	}
 	return left
@@ -132,9 +132,9 @@ func (l *leftovers) pathGaps(layer Layer, reported []sdk.Gap) map[string]sdk.Gap
 }
 
 // guardDirectories deals with the host replacing a directory that this layer holds
-// by its inode. The rule goes to the layer further in, unless that would split the
-// reads of a writable directory for its sake alone, which keeps new programs there
-// from running. Such a directory is watched instead.
+// by its inode. The rule goes to the layer further in. A stack that was chosen by
+// name makes one exception, where that would split the reads of a writable directory
+// and so keep new programs there from running. What no layer holds is watched.
 func (l *leftovers) guardDirectories(gaps map[string]sdk.Gap, backed bool) {
 	rules := l.policy.Paths
 	split := map[string]bool{}
@@ -150,7 +150,7 @@ func (l *leftovers) guardDirectories(gaps map[string]sdk.Gap, backed bool) {
 		}
 		parent := filepath.Dir(rule.Path)
 		switch closed := rule.Access == policy.Closed; {
-		case backed && (!closed || split[parent] || rules.Access(parent) == policy.Read):
+		case backed && (l.automatic || !closed || split[parent] || rules.Access(parent) == policy.Read):
 			gaps[rule.Path] = sdk.Gap{Path: rule.Path, Changing: true}
 		case closed:
 			l.watched = append(l.watched, rule.Path)

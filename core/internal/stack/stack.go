@@ -99,6 +99,9 @@ func (s Stack) Features() policy.Features {
 		return nil
 	}
 	return slices.DeleteFunc(policy.AllFeatures(), func(f policy.Feature) bool {
+		if f == policy.Trace { // an inner layer never sees what the outer one hides
+			return len(s.Layers) == 0 || !s.Layers[0].Features.Has(f)
+		}
 		return !slices.ContainsFunc(s.Layers, func(l Layer) bool { return l.Features.Has(f) })
 	})
 }
