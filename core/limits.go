@@ -6,39 +6,20 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/cordon/cordon/core/config"
-	"github.com/cordon/cordon/core/internal/audit"
 	"github.com/cordon/cordon/core/internal/cgroup"
 	"github.com/cordon/cordon/core/internal/guest/inside"
 	"github.com/cordon/cordon/core/internal/resolve"
 	"github.com/cordon/cordon/internal/excerpt"
 	"github.com/cordon/cordon/sdk/policy"
 )
-
-// limitsInterval is how often a running sandbox is checked for limits that it hit.
-const limitsInterval = time.Second
-
-// LimitHit is a limit that held a sandbox back.
-type LimitHit struct {
-	// Name is "memory", "processes" or "cpus".
-	Name   string        `json:"name"`
-	Value  string        `json:"value"`
-	Origin config.Origin `json:"origin"`
-}
-
-func (hit LimitHit) String() string {
-	effect := map[cgroup.Limit]string{
-		cgroup.Memory: "a process was killed or refused memory", cgroup.Processes: "a new process or thread was refused", cgroup.CPUs: "it was slowed down",
-	}[cgroup.Limit(hit.Name)]
-	return fmt.Sprintf("the sandbox hit its %s limit of %s (%s): %s", hit.Name, hit.Value, hit.Origin, effect)
-}
 
 // limits bounds what a whole sandbox may use.
 type limits struct {
@@ -52,6 +33,7 @@ type limits struct {
 	mutex sync.Mutex
 	group *cgroup.Group
 	timer *time.Timer
+	meter meter
 	hits  []LimitHit
 }
 
@@ -130,7 +112,7 @@ func (lim *limits) start(launcher *exec.Cmd) (err error) {
 	if unavailable, ok := errors.AsType[*cgroup.Unavailable](err); ok {
 		return lim.origin.Errorf("cannot enforce the limits: %s", unavailable.Problem).Fix("%s", unavailable.Remedy)
 	} else if err == nil {
-		lim.timer = time.AfterFunc(limitsInterval, lim.watch)
+		lim.startMeter()
 	}
 	return err
 }
@@ -140,54 +122,6 @@ func (h *Host) startLimited(launcher *exec.Cmd, id string, bounds cgroup.Limits)
 		Limits: bounds, ID: id, Binary: h.options.Binary, Lock: filepath.Join(h.places.runtime, "cgroup.lock"),
 		Variable: inside.LimitsVariable, Getenv: h.getenv,
 	})
-}
-
-// watch reports a hit while the sandbox still runs, which may be for days.
-func (lim *limits) watch() {
-	var owner *Sandbox
-	lim.host.mutex.Lock()
-	for s := range lim.host.sandboxes {
-		if s.id == lim.id && s.launch != nil {
-			owner = s
-		}
-	}
-	lim.host.mutex.Unlock()
-	lim.mutex.Lock()
-	defer lim.mutex.Unlock()
-	if owner != nil {
-		lim.check(owner)
-	}
-	if lim.group != nil {
-		lim.timer.Reset(limitsInterval)
-	}
-}
-
-// check reports each limit the first time that it is hit. The caller holds the mutex.
-func (lim *limits) check(s *Sandbox) {
-	if lim.group == nil {
-		return
-	}
-	for _, name := range lim.group.Hits() {
-		item, set := lim.written[name]
-		if hit := (LimitHit{string(name), item.Value, item.Origin}); set && !slices.Contains(lim.hits, hit) {
-			lim.hits = append(lim.hits, hit)
-			s.record(audit.Event{Kind: audit.Limit, Operation: hit.Name, Note: hit.Value})
-			lim.host.options.Logger.Warn(Escape(hit.String()), "user", s.user)
-		}
-	}
-}
-
-// LimitsHit lists the limits that have held the sandbox back so far. It is complete
-// after Close. For a sandbox from Join it is empty: see the log.
-func (s *Sandbox) LimitsHit() []LimitHit {
-	if s.launch == nil {
-		return nil
-	}
-	lim := s.launch.limits
-	lim.mutex.Lock()
-	defer lim.mutex.Unlock()
-	lim.check(s)
-	return slices.Clone(lim.hits)
 }
 
 // release runs after the launcher has ended, while the log is still open.
@@ -203,6 +137,7 @@ func (lim *limits) closeGroup() {
 		return
 	}
 	lim.timer.Stop()
+	_ = os.Remove(lim.meterFile())
 	if err := lim.group.Close(); err != nil {
 		lim.host.options.Logger.Warn("the sandbox's cgroup is left for the next start to remove", "error", err)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -34,6 +35,19 @@ func explainRun(sandbox *core.Sandbox, argv []string, err error) error {
 		}
 	}
 	return quietExit(status)
+}
+
+// nameLimits runs a command in a joined sandbox, and names the limits that were hit
+// meanwhile. The sandbox's owner reports them only to the log.
+func nameLimits(sandbox *core.Sandbox, run func() error) error {
+	before := sandbox.LimitsHit()
+	err := run()
+	for _, hit := range sandbox.LimitsHit() {
+		if !slices.Contains(before, hit) && (err != nil || hit.Name != "cpus") {
+			fmt.Fprintln(os.Stderr, "cordon: "+core.Escape(hit.String()))
+		}
+	}
+	return err
 }
 
 func printHints(hints []core.Hint) {

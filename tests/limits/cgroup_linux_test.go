@@ -3,8 +3,10 @@ package limits_test
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 
@@ -102,6 +105,8 @@ type live struct {
 	t   *testing.T
 	in  io.WriteCloser
 	out *bufio.Scanner
+	// all is its output so far. A limit is reported whenever Cordon notices it.
+	all string
 }
 
 func (s *site) open(user, policy string) *live {
@@ -124,13 +129,22 @@ func (l *live) do(line string) string {
 
 func (l *live) await(text string) (output string) {
 	l.t.Helper()
+	defer time.AfterFunc(2*time.Minute, func() { _ = l.Process.Kill() }).Stop()
 	for l.out.Scan() {
+		l.all += l.out.Text() + "\n"
 		if output += l.out.Text() + "\n"; strings.Contains(l.out.Text(), text) {
 			return output
 		}
 	}
 	l.t.Fatalf("the sandbox ended before %q:\n%s", text, output)
 	return ""
+}
+
+func (l *live) reports(text string) {
+	l.t.Helper()
+	if !strings.Contains(l.all, text) {
+		l.await(text)
+	}
 }
 
 func expect(t *testing.T, output, text string) {
@@ -162,20 +176,16 @@ func TestOneUserIsStoppedAndAnotherCarriesOn(t *testing.T) {
 		if swap := s.number(group + "/memory.swap.max"); swap != 0 {
 			t.Errorf("it may swap %d bytes", swap)
 		}
-		output := alice.do(hog)
-		expect(t, output, "status=137")
-		if output += alice.do(burst); strings.Contains(output, "all started") {
+		expect(t, alice.do(hog), "status=137")
+		if strings.Contains(alice.do(burst), "all started") {
 			t.Fatal("the burst was not stopped")
 		}
 		if n := s.number(group + "/commands/pids.current"); n < 28 || n > 32 {
 			t.Errorf("%d processes are running, want nearly 32", n)
 		}
 		// Both are reported while the sandbox runs, and it outlives both.
-		if !strings.Contains(output, "processes limit") {
-			output += alice.await("processes limit")
-		}
-		expect(t, output, "hit its memory limit of 48MiB")
-		expect(t, output, "hit its processes limit of 32")
+		alice.reports("hit its memory limit of 48MiB")
+		alice.reports("hit its processes limit of 32")
 		expect(t, alice.do("echo alive"), "alive")
 		expect(t, bob.do("dd if=/dev/zero of=/dev/null bs=20971520 count=1 && sleep 0 | sleep 0 | sleep 0"), "status=0")
 
@@ -226,9 +236,8 @@ func TestProcessorLimit(t *testing.T) {
 	s := newSite(t, harness.Ordinary(), "bwrap", "/shell")
 	alice := s.open("alice", "slow")
 	expect(t, s.Read(s.groups()[0]+"/cpu.max"), "20000 100000")
-	if output := alice.do(`i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done`); !strings.Contains(output, "cpus limit of 0.2") {
-		alice.await("cpus limit of 0.2")
-	}
+	alice.do(`i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done`)
+	alice.reports("cpus limit of 0.2")
 }
 
 // A cgroup cannot have both processes and controllers for its children.
@@ -279,4 +288,20 @@ func TestTheAPIReportsAHit(t *testing.T) {
 		t.Errorf("status %d, hits %v", status, hits)
 	}
 	must(t, sandbox.Command("true").Run())
+
+	// A process that joins the sandbox sees the same.
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: s.Path("share")})
+	must(t, err)
+	defer listener.Close() //nolint:errcheck // as above
+	visitor, err := net.DialUnix("unix", nil, listener.Addr().(*net.UnixAddr))
+	must(t, err)
+	owner, err := listener.AcceptUnix()
+	must(t, errors.Join(err, sandbox.Share(owner)))
+	joined, err := host.Join(visitor)
+	must(t, err)
+	before := joined.LimitsHit()
+	status = core.ExitStatus(joined.Command("sh", "-c", hog).Run())
+	if after := joined.LimitsHit(); status != 137 || len(before) != 1 || len(after) != 1 || after[0].Count <= before[0].Count {
+		t.Errorf("joined: status %d, hits %v and then %v", status, before, after)
+	}
 }

@@ -12,8 +12,11 @@ func Start(*exec.Cmd, Options) (*Group, error) {
 	return nil, &Unavailable{"only Linux can limit a whole tree of processes", "remove the limits on this system; --timeout still works"}
 }
 
+// Dir is empty.
+func (*Group) Dir() string { return "" }
+
 // Hits finds none.
-func (*Group) Hits() []Limit { return nil }
+func Hits(string, Limit) int { return 0 }
 
 // Close does nothing.
 func (*Group) Close() error { return nil }

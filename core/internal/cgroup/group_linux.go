@@ -149,22 +149,21 @@ func children(dir string) []string {
 	return dirs
 }
 
-// Hits lists the limits that have held the sandbox back so far.
-func (g *Group) Hits() []Limit {
-	var hits []Limit
-	for _, c := range []struct {
-		limit         Limit
-		file, counter string
-	}{{Memory, "/memory.events", "oom"}, {Processes, "/pids.events", "max"}, {CPUs, "/cpu.stat", "nr_throttled"}} {
-		// Kernels differ in which cgroup they count an event for.
-		for line := range strings.Lines(read(g.dir+c.file) + read(g.dir+commands+c.file) + read(g.dir+helpers+c.file)) {
-			if count, ok := strings.CutPrefix(line, c.counter+" "); ok && count != "0\n" {
-				hits = append(hits, c.limit)
-				break
+// Dir is the group's directory.
+func (g *Group) Dir() string { return g.dir }
+
+// Hits counts the times that a limit has held back the sandbox whose group is dir.
+func Hits(dir string, limit Limit) (count int) {
+	file, counter, _ := strings.Cut(map[Limit]string{Memory: "memory.events oom", Processes: "pids.events max", CPUs: "cpu.stat nr_throttled"}[limit], " ")
+	for _, child := range []string{"", commands, helpers} { // kernels differ in which one they count for
+		for line := range strings.Lines(read(dir + child + "/" + file)) {
+			if text, ok := strings.CutPrefix(line, counter+" "); ok {
+				n, _ := strconv.Atoi(strings.TrimSpace(text))
+				count = max(count, n)
 			}
 		}
 	}
-	return hits
+	return count
 }
 
 // Close kills what is left in the group, and removes it.
