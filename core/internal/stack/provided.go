@@ -14,7 +14,7 @@ func (l Launch) Provided(ctx context.Context) ([]policy.Rule, error) {
 		return nil, nil
 	}
 	outer := l.Stack.Layers[0]
-	hold, err := newLeftovers(l.Policy, false).share(outer)
+	hold, err := newLeftovers(l.Policy, Job{}).share(outer)
 	if err != nil {
 		return nil, err
 	}
