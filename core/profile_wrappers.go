@@ -113,11 +113,7 @@ type programFinder struct {
 
 // open returns the path of a program, or "".
 func (f *programFinder) open(name string, withInterpreter bool) string {
-	dirs := f.dirs
-	if filepath.IsAbs(name) {
-		dirs = []string{"/"}
-	}
-	for _, dir := range dirs {
+	for _, dir := range f.dirs {
 		path := filepath.Join(dir, name)
 		if policy.Contains(f.profile, path) {
 			if _, err := os.Lstat(path); err == nil {
@@ -132,19 +128,19 @@ func (f *programFinder) open(name string, withInterpreter bool) string {
 }
 
 func (f *programFinder) grant(path string, withInterpreter bool) {
-	real := resolve.Real(path)
-	if f.workspace != "" && policy.Contains(f.workspace, real) {
+	file := resolve.Real(path)
+	if f.workspace != "" && policy.Contains(f.workspace, file) {
 		return
 	}
-	paths := []string{path}
-	// A program from npm needs its package, and those beside it.
-	if above, _, inPackage := strings.Cut(real, "/node_modules/"); inPackage {
-		paths = append(paths, above+"/node_modules")
+	program := resolve.Fixed(resolve.Grant, policy.Read, path, "built-in: a wrapped program")
+	f.entries = append(f.entries, program)
+	// A program from npm needs its package, and those beside it. The way there leads
+	// through the program's link, so that one which a sandbox planted opens nothing.
+	if above, below, inPackage := strings.Cut(file, "/node_modules/"); inPackage {
+		program.Value, program.Path = above+"/node_modules", path+strings.Repeat("/..", 1+strings.Count(below, "/"))
+		f.entries = append(f.entries, program)
 	}
-	for _, path := range paths {
-		f.entries = append(f.entries, resolve.Fixed(resolve.Grant, policy.Read, path, "built-in: a wrapped program"))
-	}
-	if name := interpreter(real); withInterpreter && name != "" {
+	if name := interpreter(file); withInterpreter && name != "" && !strings.Contains(name, "/") {
 		f.open(name, false)
 	}
 }

@@ -46,6 +46,7 @@ func expectOnlyCurated(t *testing.T, result harness.Result) {
 }
 
 func TestClaudeUsesTheProfileAndNoDecoy(t *testing.T) {
+	t.Parallel()
 	eachBackend(t, func(t *testing.T, backend string) {
 		s := newSite(t, "claude", false)
 		expectOnlyCurated(t, s.turn(backend, append([]string{"claude"}, headless...)...).Expect(0, answered).Lacks(modelKey))
@@ -55,6 +56,7 @@ func TestClaudeUsesTheProfileAndNoDecoy(t *testing.T) {
 
 // Without this, the decoys might simply lie where the client never looks.
 func TestClaudeFindsTheDecoysOnlyWithoutTheWrapper(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "claude", false)
 	inCheckout := []string{"run", "--user", "alice", "-p", "agent", "--backend", "none", "-C", s.checkout, "--"}
 	expectOnlyCurated(t, s.Run(slices.Concat(inCheckout, []string{"claude"}, headless)...))
@@ -65,6 +67,7 @@ func TestClaudeFindsTheDecoysOnlyWithoutTheWrapper(t *testing.T) {
 }
 
 func TestClaudeTakesASubscriptionToken(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "claude", false)
 	config := s.Home + "/.config/cordon/config.toml"
 	s.Configure(strings.NewReplacer(`"x-api-key"`, "\"Authorization\"\nprefix = \"Bearer \"", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN").Replace(s.Read(config)))
@@ -72,6 +75,7 @@ func TestClaudeTakesASubscriptionToken(t *testing.T) {
 }
 
 func TestClaudeCannotQueryWithTheServerRemoved(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "claude", false)
 	s.servers("")
 	result := s.turn("auto", append([]string{"claude"}, headless...)...).Expect(0, "No such tool available", "The result: []").Lacks(answered)
@@ -81,6 +85,7 @@ func TestClaudeCannotQueryWithTheServerRemoved(t *testing.T) {
 }
 
 func TestClaudeInACheckoutHasItsSkillsButNotItsServers(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "claude", false)
 	s.Configure("[policy.claude]\nnetwork = \"off\"\n[[policy.claude.credentials]]\nfrom_env = \"MODEL_KEY\"\n" +
 		strings.Replace(credentials["claude"], "%s", s.model.URL, 1))
@@ -110,6 +115,7 @@ key_env = "DB_KEY"`)
 }
 
 func TestClaudeTakesAPromptInAFreshPane(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, "claude", true)
 	s.remoteServer("claude")
 	s.Run("session", "start", "--user", "alice", "-p", "agent", "--", "claude", "--allowedTools", "mcp__supabase,Write").Expect(0)

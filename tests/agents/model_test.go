@@ -25,6 +25,12 @@ type model struct {
 	seen  strings.Builder
 }
 
+// To this prompt the model asks for the command in place of the query.
+const (
+	shellPrompt  = "use the shell"
+	shellCommand = `echo "made by $CORDON_USER" > "$CORDON_EXCHANGE/made"; cat ../../../.claude.json`
+)
+
 var queryResult = regexp.MustCompile(`execute_sql ran select 1 on \w+`)
 
 func newModel(t *testing.T, answerFile string) *model {
@@ -80,6 +86,8 @@ func (m *model) messages(w io.Writer, body string) {
 	}
 	switch {
 	case !strings.Contains(body, `"name":"Write"`): // a request on the side, as for a title
+	case results == 0 && strings.Contains(body, shellPrompt):
+		use("Bash", `{"command":`+quote(shellCommand)+`}`)
 	case results == 0:
 		use("mcp__supabase__execute_sql", `{"query":"select 1"}`)
 	case results == 1 && m.answerFile != "":
@@ -96,7 +104,10 @@ func (m *model) messages(w io.Writer, body string) {
 
 func responses(w io.Writer, body string) {
 	item := `{"type":"function_call","call_id":"call_1","namespace":"mcp__supabase","name":"execute_sql","arguments":` + quote(`{"query":"select 1"}`) + `}`
-	if strings.Contains(body, `"type":"function_call_output"`) {
+	if strings.Contains(body, shellPrompt) {
+		item = `{"type":"custom_tool_call","call_id":"call_1","name":"exec","input":` + quote("text(await tools.exec_command({cmd: "+quote(shellCommand)+"}))") + `}`
+	}
+	if strings.Contains(body, `_call_output"`) {
 		item = `{"type":"message","role":"assistant","content":[{"type":"output_text","text":` + quote("The result: ["+queryResult.FindString(body)+"]") + `}]}`
 	}
 	event(w, "response.created", `,"response":{"id":"resp_1"}`)

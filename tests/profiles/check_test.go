@@ -26,6 +26,7 @@ func (s *site) check(flags ...string) harness.Result {
 }
 
 func TestCheckListsTheToolsOfLocalAndRemoteServers(t *testing.T) {
+	t.Parallel()
 	remote := httptest.NewServer(mcptest.Handler(mcptest.Server("", "search"), "dummy-docs-token"))
 	defer remote.Close()
 	harness.EachBackend(t, func(t *testing.T, backend string) {
@@ -42,6 +43,7 @@ func TestCheckListsTheToolsOfLocalAndRemoteServers(t *testing.T) {
 }
 
 func TestCheckNamesAllThatIsMissing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	closed := s.Write("closed/server", "#!/bin/sh\nexec "+harness.Build(t, "./tests/profiles/mcpserver")+" tool\n")
 	s.withServers(`"supabase": {"command": "${SERVER}", "args": ["list_tables"]}, "closed": {"command": "`+closed+`"},
@@ -57,6 +59,7 @@ func TestCheckNamesAllThatIsMissing(t *testing.T) {
 }
 
 func TestAFreshCheckLeavesTheProfileAloneAndCannotReadIt(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.sh("echo own_tool > name", "-p", "base").Expect(0)
 	s.withServers(`"db": {"command": "sh", "args": ["-c", "exec $SERVER $(cat name `+s.root+`/alice/name) always"]}`, "")
@@ -67,6 +70,7 @@ func TestAFreshCheckLeavesTheProfileAloneAndCannotReadIt(t *testing.T) {
 }
 
 func TestTheGoAPI(t *testing.T) {
+	t.Parallel()
 	s := siteOf(t, harness.Account{UID: os.Geteuid()})
 	server := harness.Build(t, "./tests/profiles/mcpserver")
 	host, err := core.Open(core.Options{Binary: harness.Cordon(t), Environ: s.Env, Dir: s.Work, Config: config.Config{Policies: map[string]config.Policy{

@@ -26,6 +26,7 @@ func (s *site) expectWhole() {
 }
 
 func TestFiftyFirstCallsAtOnce(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	var calls sync.WaitGroup
 	for range 50 {
@@ -41,6 +42,7 @@ func TestFiftyFirstCallsAtOnce(t *testing.T) {
 }
 
 func TestConcurrentFirstStartsAllHoldTheManagedEntries(t *testing.T) {
+	t.Parallel()
 	harness.EachBackend(t, func(t *testing.T, backend string) {
 		s := newSite(t)
 		var starts sync.WaitGroup
@@ -58,6 +60,7 @@ func TestConcurrentFirstStartsAllHoldTheManagedEntries(t *testing.T) {
 }
 
 func TestAKillAtAnyPointIsRepaired(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.ensure("-p", "agent").Expect(0)
 	began := time.Now()
@@ -82,6 +85,7 @@ func TestAKillAtAnyPointIsRepaired(t *testing.T) {
 }
 
 func TestAProfileThatIsRightIsNotWritten(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	snapshot := func() string {
 		var all strings.Builder
@@ -105,6 +109,7 @@ func TestAProfileThatIsRightIsNotWritten(t *testing.T) {
 }
 
 func TestPlanMakesNothingAndAPlainProfileHasNoNestedRule(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.Run("plan", "--user", "alice", "-p", "agent").Expect(0, ".mcp.json")
 	equal(t, "a root", s.Exists(s.root), false)
@@ -122,6 +127,7 @@ func TestPlanMakesNothingAndAPlainProfileHasNoNestedRule(t *testing.T) {
 }
 
 func TestIDs(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	const id = "123e4567-e89b-12d3-a456-426614174000"
 	for _, spelling := range []string{id, strings.ToUpper(id), "{" + id + "}", "urn:uuid:" + id, strings.ReplaceAll(id, "-", "")} {
@@ -135,6 +141,7 @@ func TestIDs(t *testing.T) {
 }
 
 func TestTheLastNamedPolicyIsRemembered(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.Configure(`default_policy = "other"` + "\n" + twoPolicies)
 	applied := func(flags ...string) string {
@@ -156,6 +163,7 @@ func TestTheLastNamedPolicyIsRemembered(t *testing.T) {
 }
 
 func TestListAndRemove(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.Run("profile", "ls", "--json").Expect(0, "[]")
 	s.Run("profile", "ensure", "--user", "bob").Expect(0)
@@ -184,6 +192,7 @@ func (s *site) expectWholeSkill() {
 }
 
 func TestTheFirstFormatIsReadAndANewerOneRefused(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	fixture := func(name string) string {
 		text, err := os.ReadFile("testdata/" + name)

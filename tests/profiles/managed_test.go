@@ -17,6 +17,7 @@ mv .claude/skills .claude/moved; mv .claude moved; chmod u+w "$CORDON_MCP_FILE";
 `
 
 func TestManagedEntriesAreReadOnlyFromTheFirstStartOn(t *testing.T) {
+	t.Parallel()
 	harness.EachAccount(t, func(t *testing.T, account harness.Account) {
 		harness.EachBackend(t, func(t *testing.T, backend string) {
 			s := siteOf(t, account)
@@ -35,6 +36,7 @@ func TestManagedEntriesAreReadOnlyFromTheFirstStartOn(t *testing.T) {
 }
 
 func TestUpdatesFlowThroughAndTheVariableOverrides(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	end := s.hold("cat .claude/skills/helper/SKILL.md", "-p", "agent")
 	s.Write(s.Home+"/skills/helper/SKILL.md", "new text")
@@ -44,6 +46,7 @@ func TestUpdatesFlowThroughAndTheVariableOverrides(t *testing.T) {
 }
 
 func TestEachStartFollowsThePolicyAndKeepsTheUsersFiles(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	home := s.root + "/alice"
 	s.sh(`mkdir -p .claude/skills/own .claude/skills/helper; echo my-skill > .claude/skills/helper/SKILL.md; echo my-servers > .mcp.json; echo kept > notes`).Expect(0)
@@ -61,6 +64,7 @@ func TestEachStartFollowsThePolicyAndKeepsTheUsersFiles(t *testing.T) {
 }
 
 func TestALiveSandboxIsNeverStripped(t *testing.T) {
+	t.Parallel()
 	harness.EachBackend(t, func(t *testing.T, backend string) {
 		s := newSite(t)
 		end := s.hold(`cat .claude/skills/helper/SKILL.md .mcp.json "$CORDON_MCP_FILE"`, "-p", "agent", "--backend", backend)
@@ -79,6 +83,7 @@ func TestALiveSandboxIsNeverStripped(t *testing.T) {
 }
 
 func TestTheHostFollowsNoPlantedLink(t *testing.T) {
+	t.Parallel()
 	for name, plant := range map[string]string{
 		"parent":    `ln -s $OUT .claude`,
 		"directory": `mkdir .claude; ln -s $OUT .claude/skills`,
@@ -118,6 +123,7 @@ func TestTheHostFollowsNoPlantedLink(t *testing.T) {
 }
 
 func TestAStartFailsOnWhatCannotBeResolved(t *testing.T) {
+	t.Parallel()
 	const token = "sbp_0123456789abcdef0123456789abcdef01234567"
 	for name, c := range map[string]struct{ policy, servers, want string }{
 		"skill":       {`skills = ["~/skills/missing"]`, ``, "config.toml:3: cannot find the skill"},

@@ -10,6 +10,7 @@ import (
 )
 
 func TestTheVariableOverridesTheConfigAndTheChoiceIsLogged(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.Configure(`profile_root = "../../homes"`)
 	s.setenv("CORDON_LOG", "info")
@@ -19,6 +20,7 @@ func TestTheVariableOverridesTheConfigAndTheChoiceIsLogged(t *testing.T) {
 }
 
 func TestAMistakenRootIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.Write(s.Work+"/alice/source.go", "package alice")
 	for root, problem := range map[string]string{s.Work: "already holds other files", s.Home: "own home", s.Top: "own home"} {
@@ -35,6 +37,7 @@ func TestAMistakenRootIsLeftAlone(t *testing.T) {
 }
 
 func TestARootInACheckoutIsIgnoredAndPrivate(t *testing.T) {
+	t.Parallel()
 	git := testenv.Need(t, "git")
 	harness.EachBackend(t, func(t *testing.T, backend string) {
 		s := newSite(t)
@@ -49,6 +52,7 @@ func TestARootInACheckoutIsIgnoredAndPrivate(t *testing.T) {
 }
 
 func TestEveryPlaceThatWasUsedStaysPrivate(t *testing.T) {
+	t.Parallel()
 	harness.EachBackend(t, func(t *testing.T, backend string) {
 		s := newSite(t)
 		open, first, runtime := s.Write("open", "open text"), s.root, s.Runtime
@@ -84,6 +88,7 @@ func TestEveryPlaceThatWasUsedStaysPrivate(t *testing.T) {
 }
 
 func TestTwoStateDirectoriesShareARoot(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	end := s.hold("cat .claude/skills/helper/SKILL.md", "-p", "agent")
 	s.setenv("XDG_STATE_HOME", s.Path("state"))

@@ -10,6 +10,7 @@ import (
 const echoAgent = "#!/bin/sh\necho \"agent got $*\"\n"
 
 func TestAnAgentRunsFromWherePeopleInstallIt(t *testing.T) {
+	t.Parallel()
 	for name, install := range map[string]func(s *site){
 		"own installer": func(s *site) {
 			s.Symlink(s.Write(s.Home+"/.local/share/claude/versions/1.0.0", echoAgent), s.Home+"/.local/bin/claude")
@@ -36,7 +37,22 @@ func TestAnAgentRunsFromWherePeopleInstallIt(t *testing.T) {
 	}
 }
 
+func TestALinkOnPathThatASandboxMadeOpensNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	target := s.Write("other/node_modules/tool/cli", echoAgent)
+	s.Write("other/node_modules/tool/data", "other-projects-data")
+	read := "cat " + filepath.Dir(target) + "/data"
+	s.setenv("PATH", s.Work+"/bin:"+s.Path("bin")+":/usr/bin:/bin")
+	s.Run("run", "--", "sh", "-c", "mkdir bin; ln -s "+target+" bin/claude").Expect(0)
+	s.Run("run", "-p", "claude", "--", "sh", "-c", read).Expect(1).Lacks("other-projects-data")
+	s.Run("run", "--", "rm", "bin/claude").Expect(0)
+	s.Symlink(target, "bin/claude")
+	s.Run("run", "-p", "claude", "--", "sh", "-c", read).Expect(0, "other-projects-data")
+}
+
 func TestWrappersAndSeedsServeAnyProgram(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.Configure(`[policy.tool]
 seeds = { ".config/tool/settings" = "for {user}" }
@@ -51,6 +67,7 @@ wrappers = { tool = 'exec "$program" --first "$@"' }`)
 }
 
 func TestAnAgentsPolicyKeepsTheWorkspaceOnlyForItsOwner(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.Configure("[policy.agent]\nextends = [\"claude\"]")
 	file := s.Write(s.Work+"/file", "project text")

@@ -130,10 +130,14 @@ func (s *Server) decode(value any) error {
 	if !ok {
 		return errors.New("is not an object")
 	}
-	for key := range fields {
-		// encoding/json would take "Command" for "command", and clients do not.
-		if lower := strings.ToLower(key); lower != key && slices.Contains([]string{"type", "command", "args", "env", "url", "headers"}, lower) {
+	// encoding/json would take "Command" for "command" and null for "", and clients do not.
+	for key, field := range fields {
+		switch lower := strings.ToLower(key); {
+		case !slices.Contains([]string{"type", "command", "args", "env", "url", "headers"}, lower):
+		case lower != key:
 			return fmt.Errorf("has the key %q, which must be written %q", key, lower)
+		case holdsNull(field):
+			return fmt.Errorf("has null in %q", key)
 		}
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal([]byte(encode(value)), s)); ok {
@@ -158,6 +162,16 @@ func (s *Server) decode(value any) error {
 		return errors.New(`needs a "command" or a "url"`)
 	}
 	return nil
+}
+
+func holdsNull(value any) bool {
+	switch value := value.(type) {
+	case []any:
+		return slices.ContainsFunc(value, holdsNull)
+	case map[string]any:
+		return holdsNull(slices.Collect(maps.Values(value)))
+	}
+	return value == nil
 }
 
 func (s Server) texts() []string {

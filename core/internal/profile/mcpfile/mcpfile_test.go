@@ -41,6 +41,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		server(`"url": "https://example.com"`):       `"type": "http"`,
 		server(`"command": "x", "args": "-y"`):       `wrong type (string) in "args"`,
 		server(`"command": "x", "env": {"A;B": ""}`): "not the name of a variable",
+		server(`"command": "x", "env": {"A": null}`): `null in "env"`,
 		strings.Repeat(" ", MaxSize) + "{}":          "1 MiB",
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
