@@ -38,7 +38,9 @@ func (a *app) backendCheckCommands() []*cobra.Command {
 			options.Cordon, options.Backend = host.Options().Binary, args[0]
 			options.PluginDirs, options.Plugins = pluginSettings(host)
 			checked, err := conformance.Run(ctx, options)
-			if err != nil {
+			if ctx.Err() != nil {
+				return errors.New("the check was interrupted")
+			} else if err != nil {
 				return err
 			}
 			return printCheck(checked, *asJSON)
