@@ -206,7 +206,7 @@ func TestNewProgramIsExplained(t *testing.T) {
 	}
 	s.after = func(b *sandbox) {
 		explained := slices.DeleteFunc(b.refusals(), func(r refusal.Refusal) bool { return r.Note == "" })
-		if len(explained) != 1 || explained[0].Target != b.path("home/new") || explained[0].Operation != refusal.Execute {
+		if len(explained) != 1 || explained[0].Target != b.path("home/new") || !strings.HasPrefix(explained[0].Note, b.path("home")+" holds") {
 			b.Errorf("explained: %v", explained)
 		}
 	}

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"path"
 	"strconv"
 	"strings"
 
@@ -206,8 +207,14 @@ func (c *call) lend(d descriptor, o *object, flags int) error {
 	return c.openAgain(o.fd, flags)
 }
 
-const newProgramNote = "this program is new in a directory that also holds a closed path, where Landlock cannot add a rule " +
-	"while the sandbox runs; start the sandbox again, or build it in a subdirectory that existed at the start"
+func (s *supervisor) newProgramNote(program string) string {
+	split := path.Dir(program)
+	for split != "/" && !s.Plan.Paths.Pinned(split) {
+		split = path.Dir(split)
+	}
+	return split + " holds a closed path, so Landlock cannot run a program that is new there or in a new subdirectory; " +
+		"run cordon again now that it exists, or build it in $TMPDIR or in a subdirectory that was there at the start"
+}
 
 // explainExec only reports. The kernel alone can execute, and decides.
 func (c *call) explainExec() error {
@@ -221,7 +228,7 @@ func (c *call) explainExec() error {
 	case c.access(p.path) == policy.Closed:
 		c.report(refusal.Refusal{Operation: refusal.Execute, Target: p.path})
 	case !c.Tree.Covers(p.path, policy.Read) && p.kind() == unix.S_IFREG && unix.Access(p.path, unix.X_OK) == nil:
-		c.report(refusal.Refusal{Operation: refusal.Execute, Target: p.path, Note: newProgramNote})
+		c.report(refusal.Refusal{Operation: refusal.Execute, Target: p.path, Note: c.newProgramNote(p.path)})
 	}
 	return pass
 }
