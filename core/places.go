@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"os/user"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -27,12 +26,8 @@ type places struct {
 
 func (h *Host) findPlaces() error {
 	p := &h.places
-	if p.home = h.getenv("HOME"); !filepath.IsAbs(p.home) {
-		account, err := user.Current()
-		if err != nil || !filepath.IsAbs(account.HomeDir) {
-			return errors.New("cannot tell where this account's home is\n  set HOME to an absolute path")
-		}
-		p.home = account.HomeDir
+	if p.home = config.Home(h.getenv); !filepath.IsAbs(p.home) {
+		return errors.New("cannot tell where this account's home is\n  set HOME to an absolute path")
 	}
 	dir, err := filepath.Abs(h.options.Dir)
 	if err != nil {
@@ -117,5 +112,5 @@ func (h *Host) hostEntries() ([]resolve.Entry, error) {
 	for _, item := range cfg.Items("private", cfg.Private...) {
 		entries = append(entries, resolve.Entry{Item: item, Mode: resolve.Private})
 	}
-	return entries, nil
+	return append(entries, resolve.Place{Home: h.places.home, Dir: h.options.Dir}.Confidential(cfg.Defined())...), nil
 }

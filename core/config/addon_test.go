@@ -1,6 +1,8 @@
 package config
 
 import (
+	"os/user"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -39,5 +41,15 @@ func TestNoAddOnGrantsTheWorkingDirectory(t *testing.T) {
 				t.Errorf("%s grants %s", layer.Name, grant)
 			}
 		}
+	}
+}
+
+func TestTheConfigIsFoundWithoutHome(t *testing.T) {
+	want := []string{"/etc/cordon/config.toml"}
+	if account, err := user.Current(); err == nil {
+		want = slices.Insert(want, 0, filepath.Join(account.HomeDir, ".config/cordon/config.toml"))
+	}
+	if got := Places(func(string) string { return "" }); !slices.Equal(got, want) {
+		t.Errorf("it is looked for in %q, want %q", got, want)
 	}
 }

@@ -42,6 +42,15 @@ func (c Config) Layers(names []string, extra Policy) (Layers, error) {
 	return append(f.layers, last), last.check()
 }
 
+// Defined returns the policies of c as they were written, in the order of their names.
+func (c Config) Defined() Layers {
+	var layers Layers
+	for _, name := range slices.Sorted(maps.Keys(c.Policies)) {
+		layers = append(layers, Layer{Policy: c.Policies[name], Name: name, source: c.Source})
+	}
+	return layers
+}
+
 // PolicyNames lists the built-in policies and those of c.
 func (c Config) PolicyNames() []string {
 	names := slices.AppendSeq(builtinNames(), maps.Keys(c.Policies))

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -18,12 +19,23 @@ import (
 // MaxSize is the size of the largest config file.
 const MaxSize = 1 << 20
 
+// Home is HOME, or the account's home where that is not set, as for many services.
+func Home(getenv func(string) string) string {
+	home := getenv("HOME")
+	if !filepath.IsAbs(home) {
+		if account, err := user.Current(); err == nil {
+			return account.HomeDir
+		}
+	}
+	return home
+}
+
 // Places lists where a config is looked for when none is named, in order. The
 // working directory is never among them: a cloned repository must not be able to
 // widen its own sandbox.
 func Places(getenv func(string) string) []string {
 	var places []string
-	for _, dir := range []string{getenv("XDG_CONFIG_HOME"), filepath.Join(getenv("HOME"), ".config")} {
+	for _, dir := range []string{getenv("XDG_CONFIG_HOME"), filepath.Join(Home(getenv), ".config")} {
 		if filepath.IsAbs(dir) && places == nil {
 			places = append(places, filepath.Join(dir, "cordon", "config.toml"))
 		}

@@ -17,7 +17,7 @@ func (d *desk) install() string {
 		d.Home + "/.pyenv/shims/by-pyenv":    d.Home + "/.pyenv/libexec/pyenv",
 		d.Home + "/.cargo/bin/by-rustup":     d.Path("rustup/toolchains/data"),
 		d.Home + "/go/bin/by-go":             d.Home + "/go/bin/data",
-		d.Path("sdk/go/bin/by-hand"):         d.Path("sdk/go/pkg/tool/data"),
+		d.Path("sdk/go/bin/by-hand"):         d.Path("sdk/go/pkg/include/textflag.h"),
 		d.Home + "/dotfiles/scripts/by-link": d.Home + "/.local/bin/data",
 	} {
 		d.Write(program, reads(d.Write(needs, "+")))

@@ -50,7 +50,7 @@ func (r *resolver) addLayer(layer config.Layer) error {
 			return tooMany(layer.Origin(list.key))
 		}
 		for _, item := range layer.Items(list.key, list.paths) {
-			entry := Entry{Item: item, Mode: list.mode}
+			entry := Entry{Item: item, Mode: list.mode, secret: layer.Builtin && list.mode == Deny}
 			if entry.opens() {
 				entry.Value, entry.Access = config.SplitAccess(item.Value)
 				entry.Access = cmp.Or(entry.Access, policy.Write)
@@ -131,11 +131,8 @@ func (r *resolver) add(entry Entry) (err error) {
 		if entry.Path, err = r.Path(entry.Item); err != nil {
 			return err
 		}
-		if before, _, perUser := strings.Cut(entry.Value, "{user}"); perUser && entry.Mode == Own {
-			entry.Make = true
-			above := entry.Item
-			above.Value = cmp.Or(before[:strings.LastIndexByte(before, '/')+1], ".")
-			if err := r.add(Entry{Item: above, Mode: Private}); err != nil {
+		if entry.opens() && strings.Contains(entry.Value, "{user}") {
+			if err := r.addPerUser(&entry); err != nil {
 				return err
 			}
 		}
@@ -147,13 +144,16 @@ func (r *resolver) add(entry Entry) (err error) {
 		if err := r.planDirectory(&entry, found); err != nil {
 			return err
 		}
-	case found.err == errPerProcess && entry.Builtin:
-		if entry.opens() {
-			r.addLinks(found.links)
-		}
+	case found.err == errPerProcess && entry.Builtin && entry.opens():
+		r.addLinks(found.links)
 		return nil
-	case !entry.opens() && found.is(syscall.S_IFCHR) && (entry.Builtin || len(found.links) > 0):
-		return nil // such as a history file that is a link to /dev/null
+	case found.err == errPerProcess && entry.Builtin, !entry.opens() && found.is(syscall.S_IFCHR) && (entry.Builtin || len(found.links) > 0):
+		// Such as hooks that are a link to /dev/null: only the links need to stay.
+		if len(found.links) == 0 {
+			return nil
+		}
+		entry = Entry{Item: entry.Item, Mode: ReadOnly, Path: found.links[0].Path, Kind: policy.Symlink, links: found.links[1:]}
+		entry.Builtin = true
 	case !entry.opens() && found.barrier != "" && r.tree.look(found.barrier).owner == os.Geteuid():
 		// What lies behind it is unknown, and the sandbox could chmod it open.
 		entry.Path, entry.Kind = found.barrier, policy.Directory
@@ -168,6 +168,24 @@ func (r *resolver) add(entry Entry) (err error) {
 		return entry.Origin.Errorf("%s %q: %s: %v", entry.Mode, entry.Value, found.path, found.err).Fix("name a path that this account can reach")
 	}
 	r.out.Entries = append(r.out.Entries, entry)
+	return nil
+}
+
+// addPerUser prepares for a path with {user}. Under another policy that user may
+// write all of their directory, so no link in there may lead out of it.
+func (r *resolver) addPerUser(entry *Entry) error {
+	above, own := entry.Item, entry.Item
+	above.Value, own.Value, _ = splitAtUser(entry.Value)
+	dir, _ := r.Path(own)
+	dir, found := r.tree.find(dir).path, r.tree.find(entry.Path)
+	for _, l := range found.links {
+		if policy.Contains(dir, l.Path) && !policy.Contains(dir, found.path) {
+			return entry.Origin.Errorf("%q leads out of the user's directory, through the link %s", entry.Value, l.Path).Fix("remove that link")
+		}
+	}
+	if entry.Make = entry.Mode == Own; entry.Make {
+		return r.add(Entry{Item: above, Mode: Private})
+	}
 	return nil
 }
 
@@ -195,19 +213,22 @@ func tooMany(at config.Origin) error {
 	return at.Errorf("the policy names more than the limit of %d paths", MaxRules).Fix("name whole directories instead of their files")
 }
 
-// guardWorkspace keeps the default policy from granting all of the home, which is
-// rarely what someone who ran a command there had in mind.
+// guardWorkspace keeps the default policy from granting all of the home or one of
+// its secrets, which is rarely what someone who ran a command there had in mind.
 func (r *resolver) guardWorkspace() error {
 	i := slices.IndexFunc(r.out.Entries, Entry.isWorkspace)
 	if i < 0 {
 		return nil
 	}
 	dir := r.out.Entries[i].Path
-	if !policy.Contains(dir, r.realHome) {
+	reach := "your whole home"
+	if secret := r.secretAround(dir); secret != nil {
+		reach = secret.Value + ", which holds secrets"
+	} else if !policy.Contains(dir, r.realHome) {
 		return nil
 	}
 	if !slices.ContainsFunc(r.out.Entries, func(e Entry) bool { return e.opens() && !e.Builtin && e.Path == dir }) {
-		return config.Origin{File: "policy workspace"}.Errorf("the working directory %s would open your whole home", dir).
+		return config.Origin{File: "policy workspace"}.Errorf("the working directory %s would open %s", dir, reach).
 			Fix("run the command from a project's directory, or grant this one by name: --rw %s", dir)
 	}
 	r.out.Entries = slices.Delete(r.out.Entries, i, i+1)

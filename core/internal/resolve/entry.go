@@ -43,6 +43,8 @@ type Entry struct {
 	// discovered marks a grant that Cordon found and no policy names. It yields to
 	// every rule that closes.
 	discovered bool
+	// secret marks the deny of one of the usual secrets.
+	secret bool
 }
 
 // Fixed is an entry that Cordon itself adds. What names it in messages.

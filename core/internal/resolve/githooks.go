@@ -10,8 +10,8 @@ import (
 	"github.com/cordon/cordon/sdk/policy"
 )
 
-// GitOrigin is the origin of the rules that keep git's hooks and config read-only.
-const GitOrigin = "built-in: files that git obeys"
+// gitOrigin is the origin of the rules that keep git's hooks and config read-only.
+const gitOrigin = "built-in: files that git obeys"
 
 // gitGuard gathers the files through which a repository could make the host's git
 // run a command.
@@ -24,22 +24,20 @@ type gitGuard struct {
 }
 
 // filesThatGitObeys protects the repositories at the roots of these writable
-// grants, and those around the working directory.
+// grants, and the one around the working directory.
 func (r *resolver) filesThatGitObeys(roots []string) []Entry {
-	if len(roots) == 0 {
-		return nil
-	}
 	g := gitGuard{resolver: r, seen: map[string]bool{}}
 	for _, file := range r.accountGitConfigs() {
 		g.hooksPaths = append(g.hooksPaths, g.config(file)...)
 	}
 	g.hooks("", slices.DeleteFunc(slices.Clone(g.hooksPaths), func(path string) bool { return !filepath.IsAbs(r.gitPath(path)) }))
 	if c, ok := r.enclosingCheckout(); ok {
-		roots = append(roots, c.top)
-		// A .git that a sandbox made must not hide the repository around it.
-		for dir := filepath.Dir(c.top); dir != "/" && r.granted.Access(dir) == policy.Write; dir = filepath.Dir(dir) {
-			roots = append(roots, dir)
-		}
+		g.checkout(c.top)
+	}
+	// A repository made here would be the one that the prompt of the person's shell asks.
+	if cwd := r.tree.find(r.Dir).path; r.checkout.top != "" && r.checkout.top != cwd {
+		g.keep(cwd + "/.git")
+		g.keepAbsent(cwd + "/HEAD")
 	}
 	for _, root := range roots {
 		if r.tree.exists(root+"/HEAD") && r.tree.exists(root+"/objects") {
@@ -58,7 +56,14 @@ func (g *gitGuard) first(what, path string) bool {
 
 func (g *gitGuard) keep(path string) {
 	if g.first("keep", path) {
-		g.entries = append(g.entries, Fixed(ReadOnly, policy.Read, path, GitOrigin))
+		g.entries = append(g.entries, Fixed(ReadOnly, policy.Read, path, gitOrigin))
+	}
+}
+
+// keepAbsent keeps a directory from becoming a bare repository with a config of its own.
+func (g *gitGuard) keepAbsent(head string) {
+	if !g.tree.exists(head) {
+		g.keep(head)
 	}
 }
 
@@ -67,6 +72,7 @@ func (g *gitGuard) checkout(top string) {
 	if !ok || !g.first("checkout", top) {
 		return
 	}
+	g.keepAbsent(join(top, "HEAD")) // git would turn to it once .git/HEAD is spoilt
 	// The rules beneath a link to a directory keep that link in place.
 	if dotGit := join(top, ".git"); g.tree.find(dotGit).kind == policy.Directory {
 		g.gitDirectory(dotGit, top)

@@ -14,7 +14,7 @@ import (
 // userPackages opens what pip install --user has put beside its programs.
 func (t *toolchains) userPackages(base string) {
 	for _, entry := range list(t.tree.find(base + "/lib").path) {
-		if strings.HasPrefix(entry.Name(), "python3") && t.open(base+"/lib/"+entry.Name()) {
+		if strings.HasPrefix(entry.Name(), "python3") && t.openPart(base+"/lib/"+entry.Name()) {
 			t.env["PYTHONUSERBASE"] = base
 		}
 	}

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,43 +14,85 @@ const eachGrant = "{grant}/"
 // protect adds the rules that depend on what was granted.
 func (r *resolver) protect() error {
 	var entries []Entry
-	var writable []string
+	var readable, writable []string
 	for _, grant := range r.out.Entries {
-		if grant.Mode != Grant || !grant.chosen() || grant.Kind != policy.Directory {
-			continue
+		switch {
+		case grant.Mode != Grant || !grant.chosen() || grant.Kind != policy.Directory:
+		case grant.Access == policy.Write:
+			writable = append(writable, grant.Path)
+		default:
+			if readable = append(readable, grant.Path); r.Named {
+				entries = append(entries, secretsIn(grant.Path, isServiceSecret)...)
+			}
 		}
+	}
+	if top := r.checkout.top; top != "" && r.granted.Access(top) == policy.Closed {
+		readable, entries = append(readable, top), append(entries, secretsIn(top, isUntrackedEnv)...)
+	}
+	if len(writable) > 0 {
+		writable = append(writable, r.projectsAround()...)
+		entries = slices.Concat(entries, r.filesThatGitObeys(writable), r.programsOfTheHost())
+	}
+	slices.Sort(writable)
+	for i, root := range slices.Concat(readable, slices.Compact(writable)) {
 		for _, entry := range r.perGrant {
-			if entry.closes() || grant.Access == policy.Write {
-				entry.Path = join(grant.Path, r.Expand(strings.TrimPrefix(entry.Value, eachGrant)))
+			if entry.closes() || i >= len(readable) {
+				entry.Path = join(root, r.Expand(strings.TrimPrefix(entry.Value, eachGrant)))
 				entries = append(entries, entry)
 			}
 		}
-		if grant.Access == policy.Write {
-			writable = append(writable, grant.Path)
-		} else if r.Named {
-			entries = append(entries, serviceSecrets(grant.Path)...)
-		}
 	}
-	return r.addAll(append(entries, r.filesThatGitObeys(writable)...))
+	return r.addAll(entries)
 }
 
-// serviceSecrets closes what a service keeps at the root of a checkout that its
-// users may read.
-func serviceSecrets(dir string) []Entry {
-	var entries []Entry
-	for _, name := range list(dir) {
-		if name := name.Name(); strings.HasPrefix(name, ".env") || name == ".mcp.json" {
-			entries = append(entries, Fixed(Deny, policy.Closed, join(dir, name), "built-in: a checkout's secrets"))
+// projectsAround lists the writable checkouts around the working directory. There
+// may be several, since a .git that a sandbox made must not hide the real one.
+func (r *resolver) projectsAround() (tops []string) {
+	for dir := r.tree.find(r.Dir).path; dir != "/"; dir = filepath.Dir(dir) {
+		if r.granted.Access(dir) == policy.Write && r.tree.exists(dir+"/.git") {
+			tops = append(tops, dir)
+		}
+	}
+	return tops
+}
+
+// programsOfTheHost keeps the directories on PATH read-only where only a grant of
+// the whole home opens them. Those of the project, such as .venv/bin, are its own.
+func (r *resolver) programsOfTheHost() (entries []Entry) {
+	if r.granted.Access(r.realHome) != policy.Write {
+		return nil
+	}
+	projects := append(r.projectsAround(), r.tree.find(r.Dir).path)
+	for _, e := range r.out.Entries {
+		if e.chosen() && e.Access == policy.Write {
+			projects = append(projects, e.Path)
+		}
+	}
+	for _, dir := range filepath.SplitList(r.getenv("PATH")) {
+		path := r.tree.find(dir).path
+		inProject := func(top string) bool { return policy.Contains(top, path) && !policy.Contains(top, r.realHome) }
+		if filepath.IsAbs(dir) && !policy.Contains(path, r.realHome) && !slices.ContainsFunc(projects, inProject) {
+			entries = append(entries, Fixed(ReadOnly, policy.Read, dir, "built-in: programs on PATH"))
 		}
 	}
 	return entries
 }
 
-// tooBroad reports whether dir holds the home or one of the usual secrets, and so
-// may be opened only by a grant that a person wrote.
-func (r *resolver) tooBroad(dir string) bool {
-	return policy.Contains(dir, r.realHome) ||
-		slices.ContainsFunc(r.out.Entries, func(e Entry) bool { return e.Builtin && e.Mode == Deny && policy.Contains(dir, e.Path) })
+// secretsIn closes the secrets at the top of a checkout.
+func secretsIn(dir string, isSecret func(name string) bool) (entries []Entry) {
+	for _, file := range list(dir) {
+		if isSecret(file.Name()) {
+			entries = append(entries, Fixed(Deny, policy.Closed, join(dir, file.Name()), "built-in: a checkout's secrets"))
+		}
+	}
+	return entries
+}
+
+func isServiceSecret(name string) bool { return strings.HasPrefix(name, ".env") || name == ".mcp.json" }
+
+// isUntrackedEnv leaves out the samples, which git must be able to read.
+func isUntrackedEnv(name string) bool {
+	return strings.HasPrefix(name+".", ".env.") && !slices.Contains([]string{".example", ".sample", ".template", ".dist"}, filepath.Ext(name))
 }
 
 // isDenied reports whether a rule closes path or a directory above it.

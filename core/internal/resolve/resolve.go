@@ -77,8 +77,8 @@ func Resolve(in Input) (*Resolved, error) {
 func (r *resolver) resolve() (*Resolved, error) {
 	r.realHome, r.env, r.gitConfigs = r.tree.find(r.Home).path, map[string]string{}, map[string][]gitconfig.Setting{}
 	for _, step := range []func() error{
-		r.collect, r.guardWorkspace, r.noteGrants, r.checkRelative, r.openRepository, r.openToolchains, r.protect, r.matchPatterns,
-		r.flatten, r.settings, r.sockets,
+		r.collect, r.followMoves, r.guardWorkspace, r.guardSecrets, r.noteGrants, r.checkRelative,
+		r.openRepository, r.openToolchains, r.protect, r.matchPatterns, r.flatten, r.settings, r.sockets,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -187,6 +187,11 @@ func (r *resolver) sockets() error {
 		found := r.tree.find(path)
 		if !found.is(syscall.S_IFSOCK) {
 			return item.Origin.Errorf("%s is not a unix socket", path).Fix("start its server first, or correct the path")
+		}
+		for _, e := range r.out.Entries {
+			if e.Mode == Private && e.Builtin && policy.Contains(e.Path, found.path) && !r.isOpen(found.path) {
+				return item.Origin.Errorf("the socket %s is private (%s)", path, e.Origin).Fix("it would lead out of the sandbox; remove this entry")
+			}
 		}
 		if err := r.refusePlantedLink(Entry{Item: item, Path: found.path, links: found.links}, r.out.Policy.Paths); err != nil {
 			return err

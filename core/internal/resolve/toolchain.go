@@ -28,7 +28,7 @@ type layout struct {
 }
 
 var layouts = [...]layout{
-	{marker: "pkg/tool", needs: "."}, // Go
+	{marker: "pkg/include/textflag.h", needs: "."}, // Go
 	{marker: "libexec/pyenv", needs: ".", variable: "PYENV_ROOT"},
 	{marker: "shims", needs: "bin shims libexec versions version plugins rbenv.d nodenv.d"},
 	{marker: "pyvenv.cfg", needs: "pyvenv.cfg lib lib64 include"},
@@ -62,11 +62,11 @@ func (r *resolver) openToolchains() error {
 	}
 	if r.tree.exists(local + "/bin") {
 		for _, pipx := range []string{cmp.Or(r.getpath("PIPX_HOME"), data+"/pipx"), local + "/pipx"} {
-			t.open(pipx + "/venvs")
-			t.open(pipx + "/shared")
+			t.openPart(pipx + "/venvs")
+			t.openPart(pipx + "/shared")
 		}
-		t.open(cmp.Or(r.getpath("UV_TOOL_DIR"), data+"/uv/tools"))
-		t.open(cmp.Or(r.getpath("UV_PYTHON_INSTALL_DIR"), data+"/uv/python"))
+		t.openPart(cmp.Or(r.getpath("UV_TOOL_DIR"), data+"/uv/tools"))
+		t.openPart(cmp.Or(r.getpath("UV_PYTHON_INSTALL_DIR"), data+"/uv/python"))
 		t.userPackages(cmp.Or(r.getpath("PYTHONUSERBASE"), local))
 	}
 	// These directories collect links to programs that are installed elsewhere.
@@ -78,10 +78,19 @@ func (r *resolver) openToolchains() error {
 	return r.addAll(t.entries)
 }
 
-// trusted finds a path that the sandbox can neither change nor redirect.
+// trusted finds a path that no sandbox in this checkout can change or redirect.
 func (t *toolchains) trusted(path string) (found, bool) {
+	changeable := func(path string) bool {
+		return t.granted.Access(path) == policy.Write || t.checkout.top != "" && policy.Contains(t.checkout.top, path)
+	}
 	f := t.tree.find(path)
-	return f, f.kind != policy.Absent && t.granted.Access(f.path) != policy.Write && plantable(Entry{links: f.links}, t.granted) == ""
+	return f, f.kind != policy.Absent && !changeable(f.path) && !slices.ContainsFunc(f.links, func(l link) bool { return changeable(l.Path) })
+}
+
+// openPart is open for a directory that only its name vouches for. A sandbox that
+// could write the home may have left a link to some other one.
+func (t *toolchains) openPart(dir string) bool {
+	return filepath.Base(t.tree.find(dir).path) == filepath.Base(dir) && t.open(dir)
 }
 
 // open grants path if it exists, and reports whether it can then be read.
@@ -104,7 +113,7 @@ func (t *toolchains) programs(dir string) {
 	if !ok || f.kind != policy.Directory || t.granted.Access(f.path) != policy.Closed {
 		return
 	}
-	if name := filepath.Base(f.path); name == "bin" || name == "sbin" || name == "shims" || strings.HasPrefix(f.path, "/opt/") {
+	if name := filepath.Base(f.path); name == "bin" || name == "sbin" || name == "shims" {
 		t.open(dir)
 		t.installation(f.path)
 	}

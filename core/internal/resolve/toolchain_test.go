@@ -18,7 +18,7 @@ func TestToolchainsYield(t *testing.T) {
 	s.expect(deny("~/.cargo"), "home/.cargo/bin", "home/.rustup:ro")
 	s.expect(deny("~/.c*"), "home/.cargo/bin")
 	s.expect(config.Policy{Private: []string{"~/node"}}, "home/node/bin", "home/node/lib")
-	s.expect(grant("home:rw"), "home/.cargo/bin:rw", "home/.rustup:rw")
+	s.expect(grant("home:rw"), "home/.cargo/bin:ro", "home/.rustup:rw")
 }
 
 func TestLinksAmongProgramsOpenOnlyPrograms(t *testing.T) {
@@ -68,4 +68,12 @@ func TestPathListsNoClosedDirectory(t *testing.T) {
 	if s.Unconfined = true; lookup(s.expect(nothing).Env, "PATH") != lookup(s.Environ, "PATH") {
 		t.Error("PATH changed though nothing is confined")
 	}
+}
+
+func TestWhatOnlyLooksLikeAToolchainStaysClosed(t *testing.T) {
+	s := newSite(t, append(repository("work/.git"), "work/sub/", "service/bin/", "service/pkg/tool/", "home/.local/bin/",
+		"home/.local/share/uv/tools->@/letters", "letters/", "work/bin->@/other/bin", "other/bin/")...)
+	s.Dir += "/sub"
+	s.setPath("service/bin", "work/bin")
+	s.expect(nothing, "service/bin:ro", "service/.env", "letters", "other/bin")
 }
