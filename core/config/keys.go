@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"reflect"
 	"slices"
 	"strconv"
@@ -14,7 +15,7 @@ import (
 // of Go types, and ignores case, so that `Deny` would silently replace `deny`.
 // Syntax errors are left to it.
 func checkKeys(file string, text []byte) (map[string]int, error) {
-	w := walker{file: file, lines: map[string]int{}, tables: map[string]int{}}
+	w := walker{file: file, lines: make(map[string]int, bytes.Count(text, []byte(`"`))/2), tables: map[string]int{}}
 	for offset, b := range text {
 		if b == '\n' {
 			w.newlines = append(w.newlines, offset)

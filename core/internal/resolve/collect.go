@@ -17,7 +17,7 @@ import (
 
 // collect gathers the entries of the host and of every layer.
 func (r *resolver) collect() error {
-	r.out.Entries = make([]Entry, 0, usualPaths*3/4)
+	r.out.Entries = make([]Entry, 0, usualPaths)
 	for _, entry := range r.Entries {
 		if err := r.addWritten(entry); err != nil {
 			return err
@@ -49,7 +49,8 @@ func (r *resolver) addLayer(layer config.Layer) error {
 		if len(list.paths) > MaxRules {
 			return tooMany(layer.Origin(list.key))
 		}
-		for _, item := range layer.Items(list.key, list.paths) {
+		for i, path := range list.paths {
+			item := layer.Item(list.key+"."+strconv.Itoa(i), path)
 			entry := Entry{Item: item, Mode: list.mode, secret: layer.Builtin && list.mode == Deny}
 			if entry.opens() {
 				entry.Value, entry.Access = config.SplitAccess(item.Value)

@@ -29,17 +29,17 @@ type Entry struct {
 	// when the path is absent or replaced is a preference and not a need.
 	config.Item
 	Mode Mode
+	// Path is absolute, and after resolving also free of links.
+	Path  string
+	links []link
+	Kind  policy.Kind
 	// Access is that of a Grant or an Own.
 	Access policy.Access
-	// Path is absolute, and after resolving also free of links.
-	Path string
-	Kind policy.Kind
 	// Make says that the directory is created at the start if it is absent.
 	Make bool
 	// Matched says that Value is a glob, and Path one of its matches.
 	Matched bool
 
-	links []link
 	// discovered marks a grant that Cordon found and no policy names. It yields to
 	// every rule that closes.
 	discovered bool

@@ -31,14 +31,16 @@ func (r *resolver) protect() error {
 	}
 	if len(writable) > 0 {
 		writable = append(writable, r.projectsAround()...)
-		entries = slices.Concat(entries, r.filesThatGitObeys(writable), r.programsOfTheHost())
+		entries = append(append(r.filesThatGitObeys(writable), entries...), r.programsOfTheHost()...)
 	}
 	slices.Sort(writable)
 	for i, root := range slices.Concat(readable, slices.Compact(writable)) {
 		for _, entry := range r.perGrant {
 			if entry.closes() || i >= len(readable) {
 				entry.Path = join(root, r.Expand(strings.TrimPrefix(entry.Value, eachGrant)))
-				entries = append(entries, entry)
+				if err := r.add(entry); err != nil {
+					return err
+				}
 			}
 		}
 	}

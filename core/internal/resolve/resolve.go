@@ -17,8 +17,9 @@ import (
 // MaxRules bounds the paths that one policy may name, matches of globs included.
 const MaxRules = 20000
 
-// usualPaths is about how many paths the default policy looks at.
-const usualPaths = 220
+// usualPaths is more than the default policy names. Growing to that size would cost
+// a start as much as looking at them.
+const usualPaths = 224
 
 // Input is all that a policy depends on besides the file system.
 type Input struct {
@@ -71,7 +72,7 @@ func (r *Resolved) Source(path string) Entry {
 
 // Resolve computes the policy, or says which setting stands in the way.
 func Resolve(in Input) (*Resolved, error) {
-	return (&resolver{Input: in, tree: newTree(usualPaths)}).resolve()
+	return (&resolver{Input: in, tree: newTree(usualPaths * 5 / 4)}).resolve()
 }
 
 func (r *resolver) resolve() (*Resolved, error) {

@@ -16,23 +16,27 @@ import (
 // filepath.EvalSymlinks it goes on past the part that exists, tells which links it
 // crossed, and gives each file one spelling.
 type tree struct {
-	nodes     map[string]node
+	nodes     map[string]*node
 	spellings map[identity]string
 	lstat     func(string, *syscall.Stat_t) error
+	// stat and missing are shared, since fresh memory is half the cost of a start.
+	stat    syscall.Stat_t
+	missing node
 }
 
 type node struct {
-	kind   policy.Kind
-	mode   uint32
-	owner  int
-	id     identity
-	target string
-	err    error // why it is absent
+	kind     policy.Kind
+	mode     uint32
+	owner    int
+	id       identity
+	spelling string
+	target   string
+	err      error // why it is absent
 }
 
 type identity struct{ device, inode uint64 }
 
-func (n node) is(fileType uint32) bool { return n.mode&syscall.S_IFMT == fileType }
+func (n *node) is(fileType uint32) bool { return n.mode&syscall.S_IFMT == fileType }
 
 type link struct {
 	policy.Link
@@ -40,7 +44,7 @@ type link struct {
 }
 
 type found struct {
-	node
+	*node
 	path  string
 	links []link
 	// barrier is the directory that could not be searched, if that is why it is absent.
@@ -59,11 +63,14 @@ const (
 )
 
 func newTree(size int) *tree {
-	return &tree{nodes: make(map[string]node, size), spellings: make(map[identity]string, size/2), lstat: syscall.Lstat}
+	return &tree{
+		nodes: make(map[string]*node, size), spellings: make(map[identity]string, size/2),
+		lstat: syscall.Lstat, missing: node{err: syscall.ENOENT},
+	}
 }
 
 func (t *tree) find(path string) found {
-	f := found{path: "/", node: node{kind: policy.Directory}}
+	f := found{path: "/", node: t.look("/")}
 	for rest := path; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
@@ -84,12 +91,13 @@ func (t *tree) find(path string) found {
 		switch {
 		case f.kind == policy.Absent:
 		case f.path == "/proc/self" || f.path == "/proc/thread-self":
-			f.node = node{err: errPerProcess}
+			f.node = &node{err: errPerProcess}
 		case len(f.links) > maxLinks:
-			f.node = node{err: syscall.ELOOP}
+			f.node = &node{err: syscall.ELOOP}
 		default:
-			f.path, f.node = t.spelled(f.path)
-			if f.err == syscall.EACCES {
+			if f.node = t.look(f.path); f.kind != policy.Absent {
+				f.path = f.spelling
+			} else if f.err == syscall.EACCES {
 				f.barrier = dir
 			}
 		}
@@ -106,23 +114,18 @@ func (t *tree) find(path string) found {
 
 func join(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
 
-// spelled is look, with the one spelling that stands for the file. Where a volume
-// ignores case or Unicode form, rules in two spellings must still meet.
-func (t *tree) spelled(path string) (string, node) {
-	n := t.look(path)
-	if n.kind == policy.Absent {
-		return path, n
-	}
-	if short, ok := strings.CutPrefix(path, dataVolume+"/"); ok && t.look("/"+short).id == n.id {
+// spelling returns the one path that stands for a file. Where a volume ignores case
+// or Unicode form, rules in two spellings must still meet.
+func (t *tree) spelling(path string, id identity) string {
+	if short, ok := strings.CutPrefix(path, dataVolume+"/"); ok && t.look("/"+short).id == id {
 		path = "/" + short
 	}
-	first, seen := t.spellings[n.id]
-	if !seen {
-		t.spellings[n.id] = path
+	if first, seen := t.spellings[id]; !seen {
+		t.spellings[id] = path
 	} else if first != path && t.sameEntry(first, path) {
-		path = first
+		return first
 	}
-	return path, n
+	return path
 }
 
 // sameEntry tells two spellings of one name from hard links and bind mounts, which
@@ -141,26 +144,31 @@ func (t *tree) sameEntry(a, b string) bool {
 	return listed < 2
 }
 
-func (t *tree) look(path string) node {
-	n, known := t.nodes[path]
-	if known {
-		return n
+func (t *tree) look(path string) *node {
+	n := t.nodes[path]
+	if n == nil {
+		n = t.inspect(path)
+		t.nodes[path] = n
 	}
-	var stat syscall.Stat_t
-	if n.err = t.lstat(path, &stat); n.err == nil {
-		n.owner, n.mode, n.id = int(stat.Uid), uint32(stat.Mode), identity{uint64(stat.Dev), stat.Ino} //nolint:unconvert // the types differ by system
-		switch {
-		case n.is(syscall.S_IFDIR):
-			n.kind = policy.Directory
-		case n.is(syscall.S_IFLNK):
-			if n.target, n.err = os.Readlink(path); n.err == nil {
-				n.kind = policy.Symlink
-			}
-		default:
-			n.kind = policy.File
+	return n
+}
+
+func (t *tree) inspect(path string) *node {
+	if err := t.lstat(path, &t.stat); err == syscall.ENOENT {
+		return &t.missing
+	} else if err != nil {
+		return &node{err: err}
+	}
+	n := &node{kind: policy.File, owner: int(t.stat.Uid), mode: uint32(t.stat.Mode), id: identity{uint64(t.stat.Dev), t.stat.Ino}} //nolint:unconvert // the types differ by system
+	if n.is(syscall.S_IFDIR) {
+		n.kind = policy.Directory
+	} else if n.is(syscall.S_IFLNK) {
+		if n.target, n.err = os.Readlink(path); n.err != nil {
+			return &node{err: n.err}
 		}
+		n.kind = policy.Symlink
 	}
-	t.nodes[path] = n
+	n.spelling = t.spelling(path, n.id)
 	return n
 }
 
