@@ -45,6 +45,7 @@ func exit(err error) {
 			fmt.Fprintln(os.Stderr, core.Escape(line))
 		}
 	}
+	console.Flush()
 	os.Exit(core.ExitStatus(err))
 }
 

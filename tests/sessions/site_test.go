@@ -89,7 +89,16 @@ func (s *site) await(user, pattern string) {
 // awaitShown is await for a pane that holds no session.
 func (s *site) awaitShown(target, text string) {
 	s.t.Helper()
-	harness.Eventually(s.t, text, func() bool { return strings.Contains(s.tmux("capture-pane", "-p", "-t", target).Stdout, text) })
+	var screen string
+	defer func() {
+		if s.t.Failed() {
+			s.t.Logf("%s shows: %q", s.tmux("list-panes", "-a").Stdout, screen)
+		}
+	}()
+	harness.Eventually(s.t, text, func() bool {
+		screen = s.tmux("capture-pane", "-p", "-S", "-1", "-t", target).Stdout
+		return strings.Contains(screen, text)
+	})
 }
 
 func (s *site) list() (infos []session.Info) {

@@ -22,7 +22,8 @@ type Console struct {
 	pty     *core.Pty
 	started time.Time
 	restore func()
-	drained chan struct{}
+	// These close when the output and the keys are no longer relayed.
+	drained, deaf chan struct{}
 
 	wantsPaste atomic.Bool  // the command has asked for bracketed paste
 	lastOutput atomic.Int64 // nanoseconds from started; 0 before any
@@ -43,7 +44,10 @@ func Start(cmd *core.Cmd) (*Console, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Console{cmd: cmd, pty: pty, started: time.Now(), restore: func() {}, drained: make(chan struct{}), turn: make(chan struct{}, 1)}
+	c := &Console{
+		cmd: cmd, pty: pty, started: time.Now(), restore: func() {},
+		drained: make(chan struct{}), deaf: make(chan struct{}), turn: make(chan struct{}, 1),
+	}
 	if saved, err := term.MakeRaw(0); err == nil {
 		c.restore = func() { _ = term.Restore(0, saved) }
 	}
@@ -67,6 +71,7 @@ func (c *Console) Wait() error {
 	err := c.cmd.Wait()
 	_ = c.pty.Master.SetDeadline(time.Now())
 	<-c.drained
+	<-c.deaf
 	c.pty.Close()
 	c.restore()
 	return err
@@ -79,15 +84,19 @@ func (c *Console) control(use func(master int)) {
 }
 
 func (c *Console) copyKeys() {
-	keys := make([]byte, 1024)
+	defer close(c.deaf)
 	for {
-		n, err := os.Stdin.Read(keys)
-		if err != nil {
+		select {
+		case <-c.drained:
 			return
+		case keys, open := <-paneInput():
+			if !open {
+				return
+			}
+			c.keyboard.Lock()
+			_, _ = c.pty.Master.WriteString(keys)
+			c.keyboard.Unlock()
 		}
-		c.keyboard.Lock()
-		_, _ = c.pty.Master.Write(keys[:n])
-		c.keyboard.Unlock()
 	}
 }
 
