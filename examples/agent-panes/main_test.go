@@ -21,6 +21,7 @@ const modelKey, databaseKey, token = "dummy-model-key", "dummy-database-key", "d
 
 // agent stands in for claude. It does as it is told: each prompt is a shell command.
 const agent = `#!/bin/sh
+export ANTHROPIC_API_KEY="${ANTHROPIC_API_KEY:-$(cat <&"$CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR")}"
 while read -r line; do
 	case $line in
 	"Request: "*) request=${line#Request: } ;;
