@@ -221,7 +221,7 @@ func TestAnInputCanBeOpenedAgainButNotWritten(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer input.Close()
-	cmd := start(t, host, core.Spec{Inputs: []*os.File{input}}).Command("sh", "-c", `exec 2>/dev/null; cat /dev/stdin "$0"; echo | tee /dev/stdin "$1" >/dev/null`,
+	cmd := start(t, host, core.Spec{Inputs: []*os.File{input}}).Command("sh", "-c", `exec 2>/dev/null; cat /dev/stdin "$0"; echo x | tee "$1" >/dev/null; (echo x > /dev/stdin) || exit 1`,
 		w.Write("home/other", "dummy-secret"), input.Name())
 	cmd.Stdin = input
 	expect(t, cmd, 1, "given")
