@@ -13,6 +13,7 @@ import (
 	"github.com/cordon/cordon/core/internal/guest"
 	"github.com/cordon/cordon/core/internal/guest/inside"
 	"github.com/cordon/cordon/core/internal/guest/wire"
+	"github.com/cordon/cordon/core/internal/resolve"
 	"github.com/cordon/cordon/core/internal/rundir"
 	"github.com/cordon/cordon/core/internal/stack"
 	"github.com/cordon/cordon/internal/excerpt"
@@ -33,19 +34,19 @@ func (e *launchError) Error() string {
 
 // boot starts the launcher, and waits until its guest has failed to open the canary.
 func (s *Sandbox) boot(ctx context.Context, chosen stack.Launch, dir *rundir.Dir) error {
-	canary, err := rundir.Canary(s.host.places.runtime)
+	canary, err := rundir.Canary(resolve.Real(s.host.places.runtime))
 	if err != nil {
 		return err
 	}
-	s.backend = chosen.Stack.Name
-	argv := slices.Concat(chosen.Argv, inside.Role.Argv(s.host.options.Binary, canary))
-	if err := s.startLauncher(argv, chosen, dir); err != nil {
-		return err
-	}
 	s.sentry.dismiss()
-	if s.sentry, err = postSentry(chosen.Watched, s.aborter()); err != nil {
+	if s.sentry, err = postSentry(chosen.Watched); err != nil {
 		return err
 	}
+	s.backend = chosen.Stack.Name
+	if err := s.startLauncher(chosen, canary, dir); err != nil {
+		return err
+	}
+	go s.sentry.watch(s.aborter())
 	ctx, cancel := context.WithTimeoutCause(ctx, bootDeadline, fmt.Errorf("timed out after %v", bootDeadline))
 	defer cancel()
 	confined, err := s.guest.Ready(ctx)
@@ -82,7 +83,8 @@ type launcher struct {
 	exited     chan struct{}
 }
 
-func (s *Sandbox) startLauncher(argv []string, chosen stack.Launch, dir *rundir.Dir) error {
+func (s *Sandbox) startLauncher(chosen stack.Launch, canary string, dir *rundir.Dir) error {
+	argv := slices.Concat(chosen.Argv, inside.Role.Argv(s.host.options.Binary, canary))
 	var theirs []*os.File
 	defer func() { closeAll(theirs) }()
 	channel, guestEnd, err := wire.Pair(syscall.SOCK_STREAM)
@@ -91,7 +93,7 @@ func (s *Sandbox) startLauncher(argv []string, chosen stack.Launch, dir *rundir.
 	}
 	s.guest, theirs = guest.New(channel), append(theirs, guestEnd, nil)
 	if chosen.Reports {
-		if theirs[1], err = s.listenForRefusals(); err != nil {
+		if theirs[1], err = s.listenForRefusals(canary); err != nil {
 			return err
 		}
 	}

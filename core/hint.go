@@ -106,8 +106,6 @@ func (s *Sandbox) advise(attempts []refusal.Refusal, failed bool) []Hint {
 func (a *adviser) consider(r refusal.Refusal) (hint Hint, relevant bool) {
 	hint = Hint{Operation: r.Operation, Target: r.Target, Reason: r.Note, Probe: a.isProbe(r)}
 	switch {
-	case r.Target == filepath.Join(resolve.Real(a.host.places.runtime), "canary"): // the guest's own attempt
-		return hint, false
 	case hint.Probe:
 		hint.Reason = "programs try this anyway, and do without"
 	case r.Operation == refusal.Connect:

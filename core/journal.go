@@ -18,9 +18,10 @@ const maxRefusals = 10000
 
 // journal records what happens in a sandbox, in the user's log and in memory.
 type journal struct {
-	log     *audit.Log
-	reports []*os.File
-	reading sync.WaitGroup
+	log        *audit.Log
+	reports    []*os.File
+	reading    sync.WaitGroup
+	complained sync.Once
 
 	mutex    sync.Mutex
 	refusals []refusal.Refusal
@@ -41,13 +42,16 @@ func (j *journal) close() {
 	j.reading.Wait()
 	closeAll(j.reports)
 	if j.log != nil {
-		j.log.Close()
+		_ = j.log.Close()
 	}
 }
 
 func (s *Sandbox) record(event audit.Event) {
 	event.Sandbox = s.id
-	s.journal.log.Record(event)
+	// A full disk is no reason to end running commands, but the gap must not be silent.
+	if err := s.journal.log.Record(event); err != nil {
+		s.journal.complained.Do(func() { s.host.options.Logger.Warn("events are missing from the log", "user", s.user, "error", err) })
+	}
 }
 
 func (s *Sandbox) recordStart() {
@@ -91,7 +95,7 @@ func (s *Sandbox) Refusals() []refusal.Refusal {
 }
 
 // listenForRefusals returns the launcher's end of a new report socket.
-func (s *Sandbox) listenForRefusals() (*os.File, error) {
+func (s *Sandbox) listenForRefusals(canary string) (*os.File, error) {
 	reports, theirs, err := wire.Pair(syscall.SOCK_DGRAM)
 	if err != nil {
 		return nil, err
@@ -109,7 +113,7 @@ func (s *Sandbox) listenForRefusals() (*os.File, error) {
 			if err != nil {
 				return
 			}
-			if r, ok := refusal.Parse(datagram[:n]); ok {
+			if r, ok := refusal.Parse(datagram[:n]); ok && r.Target != canary {
 				s.refused(r)
 			}
 		}

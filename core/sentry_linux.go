@@ -16,8 +16,8 @@ type sentry struct {
 	held map[string]*os.File
 }
 
-// postSentry calls alarm once if one of dirs is removed, moved or replaced.
-func postSentry(dirs []string, alarm func(dir string)) (_ *sentry, err error) {
+// postSentry notes what dirs are now. That must come before they are mounted over.
+func postSentry(dirs []string) (_ *sentry, err error) {
 	s := &sentry{held: map[string]*os.File{}}
 	if len(dirs) == 0 {
 		return s, nil
@@ -34,21 +34,23 @@ func postSentry(dirs []string, alarm func(dir string)) (_ *sentry, err error) {
 	}
 	s.events = os.NewFile(uintptr(fd), "inotify")
 	for _, dir := range dirs {
-		for parent := filepath.Dir(dir); parent != "/"; parent = filepath.Dir(parent) {
-			if _, err := unix.InotifyAddWatch(fd, parent, unix.IN_DELETE|unix.IN_MOVE); err != nil && err != unix.EACCES {
-				return nil, err
+		for parent := dir; parent != "/"; {
+			parent = filepath.Dir(parent)
+			// What this account cannot list, such as /home on some hosts, is not its own to rearrange.
+			if _, err := unix.InotifyAddWatch(fd, parent, unix.IN_DELETE|unix.IN_MOVE); err != nil && (err != unix.EACCES || unix.Access(parent, unix.W_OK) == nil) {
+				return nil, &os.PathError{Op: "watch", Path: parent, Err: err}
 			}
 		}
 		if s.held[dir], err = os.OpenFile(dir, unix.O_PATH|unix.O_NOFOLLOW, 0); err != nil {
 			return nil, err
 		}
 	}
-	go s.watch(alarm)
 	return s, nil
 }
 
+// watch calls alarm once if a directory is removed, moved or replaced.
 func (s *sentry) watch(alarm func(dir string)) {
-	for events := make([]byte, 4096); ; {
+	for events := make([]byte, 512); s.events != nil; {
 		for dir, held := range s.held {
 			was, err := held.Stat()
 			if err != nil {

@@ -138,7 +138,9 @@ func (v *view) explainServer(ctx context.Context, e *Explanation, server string)
 		return nil
 	}
 	if verdict.Rule != nil {
-		e.Rule = &WrittenRule{"hosts", verdict.Rule.Entry, verdict.Rule.Origin}
+		if e.Rule = (&WrittenRule{"hosts", verdict.Rule.Entry, verdict.Rule.Origin}); v.network.plan.Unfiltered != nil {
+			e.Rule = &WrittenRule{"network", "host", verdict.Rule.Origin}
+		}
 	}
 	if verdict.Allowed {
 		return nil

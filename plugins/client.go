@@ -62,10 +62,15 @@ func call[In, Out any](ctx context.Context, b backend, method func(sdk.Backend, 
 				return none, fmt.Errorf("backend %s: the plugin crashed (%s)%s", b.name, running.process.lastWords(), reinstall)
 			}
 		default:
-			return none, fmt.Errorf("backend %s: %s", b.name, status.Convert(err).Message())
+			return none, Declined("backend " + b.name + ": " + status.Convert(err).Message())
 		}
 	}
 }
+
+// Declined is an error that a working plugin returned.
+type Declined string
+
+func (d Declined) Error() string { return string(d) }
 
 const reinstall = "\n  install a working version of it, or choose another backend"
 

@@ -19,7 +19,7 @@ type builtinStarter struct {
 
 func (b *builtinStarter) start(env []string) (process *spawn.Process, err error) {
 	if process = b.early.Swap(nil); process == nil {
-		if process, err = spawn.Start(spawn.Builtin.Argv(b.executable), nil); err != nil {
+		if process, err = spawn.Start(b.executable, spawn.Builtin.Argv(b.executable), nil); err != nil {
 			return nil, err
 		}
 	}

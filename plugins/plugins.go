@@ -108,10 +108,14 @@ func (m *Manager) client(executable string, start func(env []string) (*spawn.Pro
 }
 
 func startExternal(path, pin string, env []string) (*spawn.Process, error) {
-	if err := trust(path, pin); err != nil {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w%s", err, reinstall)
+	}
+	if err := trust(path, target, pin); err != nil {
 		return nil, err
 	}
-	process, err := spawn.Start([]string{path}, env)
+	process, err := spawn.Start(target, []string{path}, env)
 	if err != nil {
 		return nil, fmt.Errorf("%w%s", err, reinstall)
 	}

@@ -13,12 +13,8 @@ import (
 )
 
 // trust refuses an executable that another account could replace. That also
-// closes the gap between hashing it and starting it.
-func trust(path, pin string) error {
-	target, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return fmt.Errorf("%w\n  install the plugin again", err)
-	}
+// closes the gap between hashing it and starting it, if target is what is started.
+func trust(path, target, pin string) error {
 	for _, step := range []string{path, target} {
 		for ; ; step = filepath.Dir(step) {
 			if err := onlyOurs(step); err != nil {
@@ -40,12 +36,19 @@ func trust(path, pin string) error {
 }
 
 func onlyOurs(path string) error {
-	info, err := os.Stat(path)
+	info, err := os.Lstat(path)
 	if err != nil {
 		return err
 	}
 	if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != 0 && owner != os.Geteuid() {
 		return fmt.Errorf("%s belongs to another account (uid %d), which could replace the plugin\n  give it to root or to this account", path, owner)
+	}
+	if info.Mode()&fs.ModeSymlink != 0 {
+		target, err := filepath.EvalSymlinks(path)
+		if err != nil {
+			return err
+		}
+		return onlyOurs(target)
 	}
 	// In a sticky directory such as /tmp, others cannot replace what is ours.
 	if sticky := info.IsDir() && info.Mode()&fs.ModeSticky != 0; info.Mode().Perm()&0o022 != 0 && !sticky {

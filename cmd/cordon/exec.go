@@ -26,6 +26,6 @@ that session's files, environment and network, and the exit status of cordon run
 		if len(argv) == 0 {
 			argv = session.Shell()
 		}
-		return options.run(sandbox, argv)
+		return nameLimits(sandbox, func() error { return options.run(sandbox, argv) })
 	})
 }

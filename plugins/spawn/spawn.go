@@ -32,26 +32,26 @@ type Process struct {
 	killed sync.Once
 }
 
-// Start starts argv in a session of its own.
-func Start(argv, env []string) (*Process, error) {
+// Start starts executable in a session of its own.
+func Start(executable string, argv, env []string) (*Process, error) {
 	p := &Process{exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread() // the parent-death signal follows this thread, not the process
 		defer runtime.UnlockOSThread()
-		err := p.start(argv, env)
+		err := p.start(executable, argv, env)
 		if started <- err; err == nil {
 			p.reap()
 		}
 	}()
 	if err := <-started; err != nil {
 		p.Close()
-		return nil, &os.PathError{Op: "start", Path: argv[0], Err: err}
+		return nil, &os.PathError{Op: "start", Path: executable, Err: err}
 	}
 	return p, nil
 }
 
-func (p *Process) start(argv, env []string) (err error) {
+func (p *Process) start(executable string, argv, env []string) (err error) {
 	var stdin, stdout, stderr *os.File
 	var errs [3]error
 	stdin, p.Lifeline, errs[0] = os.Pipe()
@@ -63,7 +63,7 @@ func (p *Process) start(argv, env []string) (err error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
-	p.PID, err = syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{
+	p.PID, err = syscall.ForkExec(executable, argv, &syscall.ProcAttr{
 		Dir: "/", Env: env, Files: []uintptr{stdin.Fd(), stdout.Fd(), stderr.Fd()}, Sys: diesWithParent(),
 	})
 	return err
@@ -99,7 +99,7 @@ var early atomic.Pointer[Process]
 // tried again when it is needed.
 func Early() {
 	if executable, err := os.Executable(); err == nil {
-		process, _ := Start(Builtin.Argv(executable), nil)
+		process, _ := Start(executable, Builtin.Argv(executable), nil)
 		early.Store(process)
 	}
 }

@@ -31,10 +31,16 @@ func Private(dir string) error {
 		return err
 	case !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid():
 		return fmt.Errorf("%s is not a directory of this account", dir)
-	case info.Mode().Perm() != 0o700:
-		return os.Chmod(dir, 0o700)
+	case info.Mode().Perm() == 0o700:
+		return nil
 	}
-	return nil
+	// An empty one was made for Cordon. Any other may be in use for something else.
+	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
+		if again, err := os.Lstat(dir); err != nil || again.Mode().Perm() != 0o700 { // unless another start has just seen to it
+			return fmt.Errorf("%s has the mode %04o and is not empty, but must be Cordon's alone, with 0700", dir, info.Mode().Perm())
+		}
+	}
+	return os.Chmod(dir, 0o700)
 }
 
 // Canary is a file that exists, that this account can open, and that no policy grants.
@@ -77,7 +83,7 @@ func Open(path, executable string) (*Dir, error) {
 		return nil, err
 	}
 	d := &Dir{Path: path}
-	if err := os.Mkdir(path, 0o700); err != nil {
+	if err := os.Mkdir(path, janitor.Mode); err != nil {
 		return nil, err
 	}
 	if err := d.hire(executable); err != nil {

@@ -3,10 +3,12 @@ package stack
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 
+	"github.com/cordon/cordon/plugins"
 	"github.com/cordon/cordon/sdk"
 	"github.com/cordon/cordon/sdk/policy"
 )
@@ -68,7 +70,9 @@ func (s Stack) compose(ctx context.Context, job Job) (Launch, error) {
 			request.Hold, request.ReportFD, launch.Reports = append(request.Hold, policy.Refusals), reportFD, true
 		}
 		own, err := layer.Prepare(ctx, request)
-		if err != nil {
+		if declined, ok := errors.AsType[plugins.Declined](err); ok {
+			return launch, &Refusal{Problem: string(declined)}
+		} else if err != nil {
 			return launch, err
 		}
 		if len(own.Argv) > 0 && !filepath.IsAbs(own.Argv[0]) {

@@ -30,7 +30,18 @@ func loopbackSocket(kind wire.Kind, port int) ([]*os.File, error) {
 }
 
 func connectTo(address syscall.Sockaddr) func(int) error {
-	return func(fd int) error { return syscall.Connect(fd, address) }
+	return func(fd int) error {
+		// Bounds the wait for a server whose queue is full, which holds a thread.
+		_ = syscall.SetsockoptTimeval(fd, syscall.SOL_SOCKET, syscall.SO_SNDTIMEO, &syscall.Timeval{Sec: 10})
+		err := syscall.Connect(fd, address)
+		for err == syscall.EINTR {
+			err = syscall.Connect(fd, address)
+		}
+		if err == syscall.EISCONN {
+			return nil
+		}
+		return err
+	}
 }
 
 func tcpSocket(family int, use func(fd int) error) ([]*os.File, error) {

@@ -14,8 +14,12 @@ import (
 // Role waits for the end of standard input, then removes the directory in its argument.
 const Role role.Role = "janitor"
 
-// Prefix starts the name of each host's directory.
-const Prefix = "host-"
+// A host's directory has this prefix and this mode. The sticky bit tells it from
+// anything else of such a name.
+const (
+	Prefix = "host-"
+	Mode   = os.ModeDir | os.ModeSticky | 0o700
+)
 
 func init() {
 	Role.Run(func(args []string) (err error) {
@@ -77,8 +81,11 @@ func Lock(dir string) (*os.File, error) {
 func Sweep(root string) {
 	entries, _ := os.ReadDir(root)
 	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), Prefix) {
+			continue
+		}
 		// A new one may be about to be locked.
-		if info, err := entry.Info(); err != nil || !strings.HasPrefix(entry.Name(), Prefix) || time.Since(info.ModTime()) < time.Minute {
+		if info, err := entry.Info(); err != nil || info.Mode()&^os.ModeSetgid != Mode || time.Since(info.ModTime()) < time.Minute {
 			continue
 		}
 		if lock, err := Lock(root + "/" + entry.Name()); err == nil {
