@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
@@ -101,12 +103,33 @@ func parse(file string, text []byte) (Config, error) {
 	}
 	cfg := Config{Source: Source{File: file, Lines: lines}}
 	if err := toml.Unmarshal(text, &cfg); err != nil {
-		at := Origin{File: file}
+		at, problem := Origin{File: file}, strings.TrimPrefix(err.Error(), "toml: ")
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			at.Line, _ = syntax.Position()
+			var column int
+			at.Line, column = syntax.Position()
+			problem = cmp.Or(strayCharacter(text, at.Line, column), problem)
 		}
-		return Config{}, at.Errorf("%s", strings.TrimPrefix(err.Error(), "toml: ")).
+		return Config{}, at.Errorf("%s", problem).
 			Fix(`the file is TOML: each key stands once, text goes in straight quotes, a list looks like ["a", "b"]`)
 	}
 	return cfg, nil
+}
+
+// strayCharacter names what pasting brings along, of which the decoder shows only
+// the first byte, or nothing.
+func strayCharacter(text []byte, line, column int) string {
+	lines := bytes.Split(text, []byte("\n"))
+	if line < 1 || line > len(lines) || column < 1 || column > len(lines[line-1]) {
+		return ""
+	}
+	switch r, _ := utf8.DecodeRune(lines[line-1][column-1:]); {
+	case bytes.HasPrefix(lines[line-1], []byte("```")):
+		return "a Markdown fence (```) is no part of a config"
+	case r < utf8.RuneSelf || r == utf8.RuneError:
+		return ""
+	case !unicode.IsPrint(r):
+		return fmt.Sprintf("unexpected invisible character or no-break space (%U)", r)
+	default:
+		return fmt.Sprintf("unexpected character %#U", r)
+	}
 }

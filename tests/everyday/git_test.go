@@ -49,9 +49,11 @@ func TestGitInACheckout(t *testing.T) {
 func TestGitInit(t *testing.T) {
 	withRepository(t, func(_ *testing.T, d *desk) {
 		d.quietly("mkdir new; cd new; "+firstCommit+"git remote add origin ../x; git branch", "main")
-		d.Work = d.Mkdir("empty")
-		d.quietly(firstCommit + "git remote add origin ../x")
-		d.expectLog("first by Test Name <own@example.com>")
+		for _, empty := range []string{"empty", "work/empty"} {
+			d.Work = d.Mkdir(empty)
+			d.quietly(firstCommit + "git remote add origin ../x")
+			d.expectLog("first by Test Name <own@example.com>")
+		}
 	})
 }
 

@@ -193,13 +193,17 @@ func (r *resolver) addPerUser(entry *Entry) error {
 // planDirectory notes a directory to make. Such places often lie in /tmp, so it
 // refuses one that another account could have put there first.
 func (r *resolver) planDirectory(entry *Entry, found found) error {
-	owners := map[string]int{found.path: found.owner}
-	owners[filepath.Dir(found.path)] = r.tree.look(filepath.Dir(found.path)).owner
-	for _, l := range found.links {
-		owners[l.Path] = l.owner
+	steps := []string{found.path, filepath.Dir(found.path)}
+	for dir := steps[1]; dir != "/"; dir = filepath.Dir(dir) {
+		if r.tree.look(filepath.Dir(dir)).mode&syscall.S_IWOTH != 0 {
+			steps = append(steps, dir)
+		}
 	}
-	for path, owner := range owners {
-		if owner != 0 && owner != os.Geteuid() {
+	for _, l := range found.links {
+		steps = append(steps, l.Path)
+	}
+	for _, path := range steps {
+		if owner := r.tree.look(path).owner; owner != 0 && owner != os.Geteuid() {
 			return entry.Origin.Errorf("%s belongs to another account (uid %d)", path, owner).Fix("remove it, or choose another place")
 		}
 	}

@@ -31,7 +31,7 @@ type Entry struct {
 	Mode Mode
 	// Path is absolute, and after resolving also free of links.
 	Path  string
-	links []link
+	links []policy.Link
 	Kind  policy.Kind
 	// Access is that of a Grant or an Own.
 	Access policy.Access

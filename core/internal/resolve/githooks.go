@@ -35,7 +35,7 @@ func (r *resolver) filesThatGitObeys(roots []string) []Entry {
 		g.checkout(c.top)
 	}
 	// A repository made here would be the one that the prompt of the person's shell asks.
-	if cwd := r.tree.find(r.Dir).path; r.checkout.top != "" && r.checkout.top != cwd {
+	if cwd := r.tree.find(r.Dir).path; r.checkout.top != "" && r.checkout.top != cwd && !isEmpty(cwd) {
 		g.keep(cwd + "/.git")
 		g.keepAbsent(cwd + "/HEAD")
 	}

@@ -207,10 +207,8 @@ func (r *resolver) sockets() error {
 	return nil
 }
 
-func (r *resolver) addLinks(links []link) {
-	for _, l := range links {
-		r.out.Policy.Links = append(r.out.Policy.Links, l.Link)
-	}
+func (r *resolver) addLinks(links []policy.Link) {
+	r.out.Policy.Links = append(r.out.Policy.Links, links...)
 }
 
 // Real returns path with every link resolved, as far as it exists.

@@ -204,3 +204,34 @@ func BenchmarkGlobsOn100000Files(b *testing.B) {
 	}
 	s.benchmark(b, deny("**/.env", "**/*.pem", "**/secrets/*.json"))
 }
+
+func TestARuleThatStartsAtTheWrongDirectory(t *testing.T) {
+	s := newSite(t, "work/.env", "home/finance/", "etc/config.toml=[policy.workspace]\nprivate = [\"later\", \"finance\"]")
+	s.DirChosen, s.Environ = true, append(s.Environ, "PWD="+s.top)
+	s.refuses(deny("work/.env"), "write \""+s.Dir+"/.env\"")
+	s.expect(deny(".env", "home", "etc"), "work/.env", "work/etc")
+
+	cfg, err := config.Load(s.top + "/etc/config.toml")
+	s.must(err)
+	s.Layers, _ = cfg.Layers([]string{"workspace"}, nothing)
+	if _, err := Resolve(s.Input); err == nil || !strings.Contains(err.Error(), s.Home+"/finance") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestNothingIsMadeWhereAnotherAccountCameFirst(t *testing.T) {
+	s := newSite(t, "shared/theirs/", "shared/ours/")
+	s.must(os.Chmod(s.top+"/shared", 0o777|os.ModeSticky))
+	for dir, refused := range map[string]bool{"theirs": true, "ours": false} {
+		_, err := s.resolveWith(config.Policy{Exchange: s.top + "/shared/" + dir + "/answers/{user}"}, func(path string, stat *syscall.Stat_t) error {
+			err := syscall.Lstat(path, stat)
+			if strings.HasSuffix(path, "/theirs") {
+				stat.Uid = uint32(os.Geteuid() + 1)
+			}
+			return err
+		})
+		if (err != nil) != refused {
+			t.Errorf("%s: got %v", dir, err)
+		}
+	}
+}

@@ -69,7 +69,7 @@ func (r *resolver) guardSecrets() error {
 	return nil
 }
 
-func (r *resolver) isWayToSecret(l link) bool {
+func (r *resolver) isWayToSecret(l policy.Link) bool {
 	return slices.ContainsFunc(r.out.Entries, func(e Entry) bool { return e.secret && slices.Contains(e.links, l) })
 }
 
@@ -84,6 +84,7 @@ func (r *resolver) tooBroad(dir string) bool {
 // applies them or not: the files with their keys, and their users' places.
 func (p Place) Confidential(layers config.Layers) []Entry {
 	var entries []Entry
+	t := newTree(0)
 	add := func(layer config.Layer, key, text string, isFile bool) {
 		item, mode := layer.Item(key, text), Private
 		if above, _, perUser := splitAtUser(text); perUser {
@@ -94,7 +95,7 @@ func (p Place) Confidential(layers config.Layers) []Entry {
 		path, err := p.Path(item) // a fault is reported when the policy is used
 		item.Builtin = true
 		entry := Entry{Item: item, Mode: mode, Path: path}
-		if err == nil && !entry.namesCwd() && !strings.Contains(text, "{profile}") && !policy.Contains(Real(path), Real(p.Home)) {
+		if err == nil && !entry.namesCwd() && !strings.Contains(text, "{profile}") && !policy.Contains(t.find(path).path, t.find(p.Home).path) {
 			entries = append(entries, entry)
 		}
 	}

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,9 +22,9 @@ func (r *resolver) checkSpelling(entry Entry) error {
 	if r.tree.exists(path) {
 		return nil
 	}
-	if strings.HasPrefix(entry.Value, "home/") && entry.Dir == "" && r.tree.exists(r.Dir+"/"+entry.Value) {
+	if meant := r.likelyMeant(entry); meant != "" {
 		return entry.Origin.Errorf("%s %q means %s, which does not exist", entry.Mode, entry.Value, path).
-			Fix("for the one in the working directory, write %q", "./"+entry.Value)
+			Fix("for the one that does, write %q; otherwise write the path in full", meant)
 	}
 	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
 		if rest, ok := strings.CutPrefix(path, dir+"/"); ok && len(rest) < len(absent) && r.tree.exists(dir) {
@@ -41,6 +42,28 @@ func (r *resolver) checkSpelling(entry Entry) error {
 		return nil
 	}
 	return entry.Origin.Errorf("%s %q names nothing that exists, and %s", entry.Mode, entry.Value, problem).Fix("%s", remedy)
+}
+
+// likelyMeant returns the file that an absent relative path would name if it started
+// where people often think that it does, or "".
+func (r *resolver) likelyMeant(entry Entry) string {
+	from := func(dir string) string {
+		if f := r.tree.find(dir + "/" + entry.Value); f.kind != policy.Absent && dir != "" {
+			return f.path
+		}
+		return ""
+	}
+	switch {
+	case filepath.IsAbs(entry.Value):
+	case entry.Dir != "" && entry.Mode == Private:
+		return cmp.Or(from(r.Home), from(r.Dir))
+	case entry.Dir != "":
+	case strings.HasPrefix(entry.Value, "home/") && from(r.Dir) != "":
+		return "./" + entry.Value
+	case r.DirChosen && policy.Contains(r.tree.find(r.Dir).path, from(r.getpath("PWD"))):
+		return from(r.getpath("PWD"))
+	}
+	return ""
 }
 
 func slip(text string) (problem, remedy string) {

@@ -84,7 +84,7 @@ func (t *toolchains) trusted(path string) (found, bool) {
 		return t.granted.Access(path) == policy.Write || t.checkout.top != "" && policy.Contains(t.checkout.top, path)
 	}
 	f := t.tree.find(path)
-	return f, f.kind != policy.Absent && !changeable(f.path) && !slices.ContainsFunc(f.links, func(l link) bool { return changeable(l.Path) })
+	return f, f.kind != policy.Absent && !changeable(f.path) && !slices.ContainsFunc(f.links, func(l policy.Link) bool { return changeable(l.Path) })
 }
 
 // openPart is open for a directory that only its name vouches for. A sandbox that

@@ -38,15 +38,10 @@ type identity struct{ device, inode uint64 }
 
 func (n *node) is(fileType uint32) bool { return n.mode&syscall.S_IFMT == fileType }
 
-type link struct {
-	policy.Link
-	owner int
-}
-
 type found struct {
 	*node
 	path  string
-	links []link
+	links []policy.Link
 	// barrier is the directory that could not be searched, if that is why it is absent.
 	barrier string
 }
@@ -102,7 +97,7 @@ func (t *tree) find(path string) found {
 			}
 		}
 		if f.kind == policy.Symlink {
-			f.links = append(f.links, link{policy.Link{Path: f.path, Target: f.target}, f.owner})
+			f.links = append(f.links, policy.Link{Path: f.path, Target: f.target})
 			if rest = f.target + "/" + rest; filepath.IsAbs(f.target) {
 				dir = "/"
 			}
@@ -198,6 +193,16 @@ func readDir(dir string) ([]os.DirEntry, error) {
 	file := os.NewFile(uintptr(fd), dir) // os.Open would take five more calls to try polling it
 	defer file.Close()
 	return file.ReadDir(-1)
+}
+
+func isEmpty(dir string) bool {
+	file, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	_, err = file.Readdirnames(1)
+	return err == io.EOF
 }
 
 // list is readDir for callers to whom an unreadable directory is an empty one.
