@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the release archives and Debian packages. Needs Go, git and tar.
+# Builds the release archives and Debian packages. Needs Go, git, GNU tar and shasum, and fetches nfpm.
 # Usage: packaging/release.sh VERSION [OUTPUT_DIRECTORY]
 set -euo pipefail
 export VERSION=${1:?usage: packaging/release.sh VERSION [OUTPUT_DIRECTORY]}
@@ -31,7 +31,7 @@ for target in linux/amd64 linux/arm64 darwin/arm64; do
   name=cordon_${VERSION}_${target/\//_}
   cp -R "$stage/common" "$stage/$name"
   GOOS=${target%/*} GOARCH=${target#*/} go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o "$stage/$name/cordon" ./cmd/cordon
-  tar -C "$stage" -czf "$out/$name.tar.gz" "$name"
+  tar --owner=0 --group=0 -C "$stage" -czf "$out/$name.tar.gz" "$name"
   if [[ $target == linux/* ]]; then
     (cd "$stage/$name" && ARCH=${target#*/} "$stage/nfpm" package --config "$top/packaging/nfpm.yaml" --packager deb --target "$out/$name.deb")
   fi
