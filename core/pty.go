@@ -40,6 +40,7 @@ func (c *Cmd) StartPty(rows, columns uint16) (*Pty, error) {
 		Argv: c.Args, Env: c.Environ(), Dir: c.workingDir(),
 		Files: append([]*os.File{ends.Slave, ends.Slave, ends.Slave}, c.ExtraFiles...),
 	}
+	request.Argv, request.Env = throughWrapper(request.Argv, request.Env)
 	c.job = &job{client: ends.Leader}
 	if c.process, err = ends.Leader.Start(c.ctx, request); err != nil {
 		p.Close()
