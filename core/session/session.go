@@ -165,7 +165,7 @@ func (m *Manager) Attach(ctx context.Context, user string, readOnly bool) (*exec
 	if err != nil {
 		return nil, err
 	}
-	command := tmux.Command{"attach-session", "-E", "-t", found.id}
+	command := tmux.Command{"attach-session", "-E", "-t", cmp.Or(found.id, found.pane.id)}
 	socket, _, _ := strings.Cut(m.tmux.Getenv("TMUX"), ",")
 	inside := socket != "" && resolve.Real(socket) == m.tmux.Socket
 	switch {

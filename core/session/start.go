@@ -69,6 +69,11 @@ func (m *Manager) Start(ctx context.Context, request Request) (Info, error) {
 	} else if reused {
 		return m.describe(found, configDigests{}), nil
 	}
+	if found.pane.alive { // its work is not given up for a start that must fail
+		if err := m.host.Ready(ctx, request.Spec); err != nil {
+			return Info{}, err
+		}
+	}
 	if err := s.stopPane(ctx, found.pane, DefaultGrace); err != nil {
 		return Info{}, err
 	}

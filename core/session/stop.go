@@ -63,11 +63,14 @@ func (s slot) stopPane(ctx context.Context, seen tmuxPane, grace time.Duration) 
 }
 
 func (m *Manager) remove(ctx context.Context, found *tmuxSession) error {
+	var commands []tmux.Command
 	if found.id != "" {
-		commands := []tmux.Command{{"kill-session", "-t", found.id}}
-		if found.pane.id != "" { // it may also be in another session
-			commands = append(commands, tmux.Command{"kill-pane", "-t", found.pane.id})
-		}
+		commands = append(commands, tmux.Command{"kill-session", "-t", found.id})
+	}
+	if found.pane.id != "" { // it may be in another session
+		commands = append(commands, tmux.Command{"kill-pane", "-t", found.pane.id})
+	}
+	if len(commands) > 0 {
 		if _, err := m.tmux.Run(ctx, commands...); err != nil && !tmux.Gone(err) {
 			return err
 		}

@@ -21,7 +21,8 @@ func (s slot) mark() string { return strconv.Itoa(version) + ":" + s.key() + ":"
 
 // tmuxSession is a user's session as tmux sees it.
 type tmuxSession struct {
-	slot     slot
+	slot slot
+	// If only the pane is left, in a session of the operator's, id is empty and name is that one's.
 	id, name string
 	created  time.Time
 	// pane is the one that holds the sandbox. It is zero if the operator has removed it.
@@ -53,23 +54,29 @@ func (m *Manager) survey(ctx context.Context) (listing, error) {
 	if err != nil && !tmux.Gone(err) {
 		return listing{}, err
 	}
-	l, panes := listing{map[string]*tmuxSession{}, map[string]bool{}}, map[string]tmuxPane{}
+	l, panes := listing{map[string]*tmuxSession{}, map[string]bool{}}, map[string]tmuxSession{}
 	for _, line := range tmux.Printed(output, listTag) {
 		fields := strings.SplitN(line, "|", 10)
 		if len(fields) != 10 {
 			continue
 		}
 		l.names[fields[9]] = true
+		created := time.Unix(int64(number(fields[2])), 0)
 		if s, ok := m.marked(fields[0]); ok {
-			l.ours[s.user] = &tmuxSession{slot: s, id: fields[1], name: fields[9], created: time.Unix(int64(number(fields[2])), 0)}
+			l.ours[s.user] = &tmuxSession{slot: s, id: fields[1], name: fields[9], created: created}
 		}
 		// The pane may have been moved to another session, and an older one left there.
-		if s, ok := m.marked(fields[3]); ok && number(fields[4]) >= number(panes[s.user].id) {
-			panes[s.user] = tmuxPane{fields[4], number(fields[5]), fields[6] != "1", exitStatus(fields[7], fields[8])}
+		if s, ok := m.marked(fields[3]); ok && number(fields[4]) >= number(panes[s.user].pane.id) {
+			pane := tmuxPane{fields[4], number(fields[5]), fields[6] != "1", exitStatus(fields[7], fields[8])}
+			panes[s.user] = tmuxSession{slot: s, name: fields[9], created: created, pane: pane}
 		}
 	}
-	for user, found := range l.ours {
-		found.pane = panes[user]
+	for user, alone := range panes {
+		if found := l.ours[user]; found != nil {
+			found.pane = alone.pane
+		} else if alone.pane.alive {
+			l.ours[user] = &alone
+		}
 	}
 	return l, nil
 }
