@@ -32,7 +32,7 @@ func (m *Manager) createSession(ctx context.Context, found *tmuxSession, taken m
 	names := slices.DeleteFunc(m.names(found.slot), func(name string) bool { return taken[name] })
 	for retries := 5; len(names) > 0; {
 		// A pane keeps the shell of its birth, so the first is only a placeholder.
-		create := tmux.Command{"new-session", "-d", "-E", "-s", names[0], "-c", "/", "-P", "-F", newSessionTag + "#{session_id}", "--", "/usr/bin/env", "sleep", "30"}
+		create := tmux.Command{"new-session", "-d", "-E", "-s", names[0], "-c", "/", "-P", "-F", newSessionTag + "#{session_id}", "--", "sleep", "30"}
 		output, err := m.tmux.Run(ctx, append([]tmux.Command{create}, m.paneCommands(found.slot, "="+names[0])...)...)
 		id, notCreated := tmux.Created(output, newSessionTag)
 		switch {

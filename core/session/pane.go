@@ -20,6 +20,7 @@ import (
 	"github.com/cordon/cordon/core"
 	"github.com/cordon/cordon/core/internal/guest/wire"
 	"github.com/cordon/cordon/core/session/internal/console"
+	"github.com/cordon/cordon/plugins/spawn"
 )
 
 // pane is the process that tmux runs. It owns the sandbox.
@@ -41,6 +42,7 @@ func runPane(s slot, _ []string) error {
 	if err != nil {
 		return fmt.Errorf("nothing was run, since only cordon can start this pane\n  use: cordon session start --user %s", s.user)
 	}
+	spawn.Early() // the plugin starts up while the order is on its way
 	// Cleaners of /tmp pass over a directory that is locked.
 	if all, err := os.Open(filepath.Dir(s.dir)); err == nil {
 		defer all.Close()
