@@ -104,6 +104,9 @@ func skillSource(place resolve.Place, item config.Item) (string, error) {
 }
 
 func skillDirs(layers config.Layers) ([]string, error) {
+	if named := layers[1:]; slices.ContainsFunc(named, func(layer config.Layer) bool { return len(layer.SkillDirs) > 0 }) {
+		layers = named // in place of base's
+	}
 	var dirs []string
 	for _, item := range layers.List("skill_dirs", func(p config.Policy) []string { return p.SkillDirs }) {
 		if err := checkInProfile(item); err != nil {
@@ -112,9 +115,6 @@ func skillDirs(layers config.Layers) ([]string, error) {
 		if dir := filepath.Clean(item.Value); !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
-	}
-	if dirs == nil {
-		return config.DefaultSkillDirs(), nil
 	}
 	return dirs, nil
 }

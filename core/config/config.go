@@ -86,8 +86,8 @@ type Policy struct {
 
 	// Skills are directories to link into the profile.
 	Skills []string `toml:"skills"`
-	// SkillDirs are the directories of the profile that get those links. With none,
-	// they are DefaultSkillDirs.
+	// SkillDirs are the directories of the profile that get those links. Those of
+	// base count only if no other policy names any.
 	SkillDirs []string `toml:"skill_dirs"`
 	// MCP names the file that becomes the profile's .mcp.json.
 	MCP string `toml:"mcp"`
@@ -102,9 +102,6 @@ type Policy struct {
 
 	Limits Limits `toml:"limits"`
 }
-
-// DefaultSkillDirs returns the usual places for skills in a home.
-func DefaultSkillDirs() []string { return []string{".agents/skills", ".claude/skills"} }
 
 // Credential is a secret that the proxy adds to requests for one origin, so that
 // it never enters the sandbox.
