@@ -53,11 +53,26 @@ func (h *Host) chooseRoot(known knownPlaces) (root profileRoot, err error) {
 		root.Path, root.reason = defaultRoot(inState, known[h.places.state])
 	}
 	root.Reserved = root.Path == inState || root.Path == systemRoot
-	if err == nil && !root.Reserved && policy.Contains(resolve.Real(root.Path), resolve.Real(h.places.home)) {
-		err = fmt.Errorf("the profile root %s (%s) holds this account's own home\n  name a directory that is for profiles alone, such as %s",
-			root.Path, root.reason, filepath.Join(h.places.home, "profiles"))
+	if err != nil || root.Reserved {
+		return root, err
+	}
+	if problem := h.unfitForProfiles(root.Path); problem != "" {
+		err = fmt.Errorf("the profile root %s (%s) %s\n  name a directory that is for profiles alone, such as %s",
+			root.Path, root.reason, problem, filepath.Join(h.places.home, "profiles"))
 	}
 	return root, err
+}
+
+func (h *Host) unfitForProfiles(dir string) string {
+	if policy.Contains(resolve.Real(dir), resolve.Real(h.places.home)) {
+		return "holds this account's own home"
+	}
+	for _, file := range config.Places(h.getenv) {
+		if policy.Contains(filepath.Dir(file), dir) {
+			return "lies where the config is looked for, and no sandbox may write there"
+		}
+	}
+	return ""
 }
 
 // defaultRoot stays with a root that has profiles, whatever has become usable since.

@@ -98,3 +98,20 @@ func TestTwoStateDirectoriesShareARoot(t *testing.T) {
 	s.ensure("-p", "base").Expect(0)
 	equal(t, "the live sandbox's skill", end(), "text of helper")
 }
+
+func TestARelativeRootLiesBesideAConfigInACheckout(t *testing.T) {
+	t.Parallel()
+	harness.EachBackend(t, func(t *testing.T, backend string) {
+		s := newSite(t)
+		s.useRoot("")
+		const text = "profile_root = 'profiles'\n[policy.dev]\ngrants = ['.:ro']\nskills = ['~/skills/helper']\n"
+		s.Write(s.Work+"/readme", "open text")
+		s.setenv("CORDON_CONFIG", s.Write(s.Work+"/cordon.toml", text))
+		s.sh("echo mine > file; cat ../../readme; ls .agents/skills/helper .claude/skills/helper", "-p", "dev", "--backend", backend).Expect(0, "open text")
+		equal(t, "the file", s.Read(s.Work+"/profiles/alice/file"), "mine\n")
+		s.Run("run", "--user", "bob", "-p", "dev", "--backend", backend, "--", "cat", "../../readme", "../alice/file").Expect(1, "open text").Lacks("mine")
+
+		s.setenv("CORDON_CONFIG", s.Configure(text))
+		s.ensure().Expect(125, "profile_root in the config", "where the config is looked for", s.Home+"/profiles")
+	})
+}
