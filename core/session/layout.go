@@ -29,6 +29,7 @@ func (m *Manager) names(s slot) []string {
 
 // createSession makes a session under the first free name, with a pane that waits for its order.
 func (m *Manager) createSession(ctx context.Context, found *tmuxSession, taken map[string]bool) error {
+	found.pane = tmuxPane{} // one that the operator has moved away stays there, with its output
 	names := slices.DeleteFunc(m.names(found.slot), func(name string) bool { return taken[name] })
 	for retries := 5; len(names) > 0; {
 		// A pane keeps the shell of its birth, so the first is only a placeholder.
@@ -52,7 +53,7 @@ func (m *Manager) createSession(ctx context.Context, found *tmuxSession, taken m
 	return fmt.Errorf("every name for the session of %s is taken\n  choose another prefix under [tmux] in the config", found.slot.user)
 }
 
-// addPane gives an existing session a new pane, which replaces all that it had.
+// addPane gives an existing session a new pane, in place of the one that it had.
 func (m *Manager) addPane(ctx context.Context, found *tmuxSession) error {
 	output, err := m.tmux.Run(ctx, m.paneCommands(found.slot, found.id)...)
 	if err != nil {
@@ -78,23 +79,29 @@ func (m *Manager) paneCommands(s slot, session string) []tmux.Command {
 }
 
 // keepPane needs a call of its own: after the operator's hooks, only its id is sure
-// to name the new pane. It drops the windows that were made before the session was safe.
+// to name the new pane. It drops the old pane or, with none, the windows that may have
+// been made before the session was safe.
 func (m *Manager) keepPane(ctx context.Context, found *tmuxSession, output string) error {
 	created, err := tmux.Created(output, newPaneTag)
 	if err != nil {
 		return err
 	}
+	old := found.pane.id
 	found.pane = tmuxPane{alive: true}
 	found.pane.id, found.name, _ = strings.Cut(created, "|")
+	drop := tmux.Command{"kill-window", "-a", "-t", found.pane.id}
+	if old != "" {
+		drop = tmux.Command{"kill-pane", "-t", old}
+	}
 	_, err = m.tmux.Run(ctx,
 		tmux.Command{"set-option", "-p", "-t", found.pane.id, "remain-on-exit", "on"},
 		tmux.Command{"set-option", "-p", "-t", found.pane.id, paneMark, found.slot.mark()},
 		tmux.Command{"set-option", "-pq", "-t", found.pane.id, "remain-on-exit-format", ""}, // it would scroll a line away
-		tmux.Command{"kill-window", "-a", "-t", found.pane.id},
+		drop,
 		tmux.Command{"move-window", "-r", "-t", found.id + ":"},
 	)
-	if tmux.Gone(err) {
-		return paneLost("")
+	if tmux.Gone(err) { // if it is the new pane that has gone, the wait for it says so
+		return nil
 	}
 	return err
 }

@@ -46,4 +46,20 @@ func TestAPaneMovedOutOfItsSessionIsStillTheUsers(t *testing.T) {
 
 	s.session("stop", "alice").Expect(0)
 	equal(t, "what is left", strings.TrimSpace(s.tmux("list-panes", "-a", "-F", "#S #{pane_start_command}").Stdout), "overview sleep 600")
+
+	s.tmux("join-pane", "-s", "="+s.start("alice", countAndStay)+":", "-t", "=overview:").Expect(0)
+	name := s.start("alice", "exec sleep 601", "--replace")
+	equal(t, "the replacement", s.tmux("list-panes", "-s", "-t", "="+name+":", "-F", "#S #W").Stdout, "cordon-alice alice\n")
+}
+
+func TestARestartLeavesTheOperatorsWindow(t *testing.T) {
+	s := newSite(t, confined(), "")
+	s.tmux("new-session", "-d", "-s", "own", "-n", "notes", "sleep", "600").Expect(0)
+	target := "=" + s.start("alice", "exit") + ":"
+	s.tmux("link-window", "-s", "=own:", "-t", target).Expect(0)
+	s.session("wait", "alice").Expect(0)
+	s.start("alice", countAndStay)
+	equal(t, "the panes", s.tmux("list-panes", "-s", "-t", target, "-F", "#W #{pane_dead} #{window_active}").Stdout, "notes 0 0\nalice 0 1\n")
+	s.session("stop", "alice").Expect(0)
+	equal(t, "what is left", s.tmux("list-panes", "-a", "-F", "#S #W").Stdout, "own notes\n")
 }
