@@ -87,3 +87,14 @@ func TestTimeoutEndsTheCommand(t *testing.T) {
 	w.Run("run", "--timeout", "100ms", "--", "sh", "-c", "trap '' TERM; sleep 600").Expect(124, "timed out after 100ms")
 	w.Run("run", "--timeout", "1m", "--", "sh", "-c", "exit 3").Expect(3)
 }
+
+// Scratch trees lie beneath /tmp, of which bubblewrap gives each sandbox its own.
+func TestProgramsRunBesideAGrantWithAClosedFile(t *testing.T) {
+	harness.EachBackend(t, func(t *testing.T, backend string) {
+		w := harness.NewWorld(t, harness.Ordinary())
+		tool := w.Write("tools/tool", "#!/bin/sh\necho from a grant")
+		settings := w.Write("work/cordon.toml", "# dummy-secret")
+		w.Run("run", "--config", settings, "--backend", backend, "--ro", w.Top+"/tools", "--", "sh", "-c",
+			tool+"; cp "+tool+" ~/new && ~/new | tr a-z A-Z; cat "+settings).Expect(1, "from a grant", "FROM A GRANT").Lacks("dummy-secret")
+	})
+}

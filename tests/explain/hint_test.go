@@ -130,5 +130,5 @@ func TestANewProgramIsExplainedWithoutATerminal(t *testing.T) {
 	w := tracingWorld(t)
 	w.Mkdir("work/closed")
 	w.Run("run", "--backend", "landlock", "--deny", "closed", "--", "sh", "-c", "cp /bin/true new && ./new").
-		Expect(126, "cordon: "+w.Work+"/new: this program is new")
+		Expect(126, "cordon: "+w.Work+"/new: ", "cannot run a program that is new there")
 }

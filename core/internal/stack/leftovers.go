@@ -2,8 +2,10 @@ package stack
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/sdk"
 	"github.com/cordon/cordon/sdk/policy"
@@ -161,20 +163,42 @@ func (l *leftovers) guardDirectories(gaps map[string]sdk.Gap, backed bool) {
 // innerRules keeps the grants and the gaps. A narrowing that the outer layer holds
 // is dropped, so that it costs the inner one nothing.
 func innerRules(outer policy.Rules, gaps map[string]sdk.Gap, provided []policy.Rule) policy.Rules {
-	all := slices.Concat(outer, provided)
+	fences := fencesIn(provided, outer, gaps)
+	all := slices.Concat(outer, provided, slices.Collect(maps.Values(fences)))
 	slices.SortStableFunc(all, func(a, b policy.Rule) int { return policy.ComparePaths(a.Path, b.Path) })
 	var kept policy.Rules
 	for _, rule := range all {
 		_, isGap := gaps[rule.Path]
+		_, isFence := fences[rule.Path]
 		last := len(kept) - 1
 		switch {
 		case last >= 0 && kept[last].Path == rule.Path:
 			if !isGap && rule.Access > kept[last].Access {
 				kept[last] = rule
 			}
-		case isGap || rule.Access > kept.Access(rule.Path):
+		case isGap || isFence || rule.Access > kept.Access(rule.Path):
 			kept = append(kept, rule)
 		}
 	}
 	return policy.NewRules(kept...)
+}
+
+// fencesIn stops a provided place, such as a private /tmp, from covering the closed
+// directories in it that lead to a gap. The inner layer would have to grant their
+// entries one by one, and cannot list them.
+func fencesIn(provided []policy.Rule, outer policy.Rules, gaps map[string]sdk.Gap) map[string]policy.Rule {
+	fences := map[string]policy.Rule{}
+	for _, place := range provided {
+		for _, rule := range outer.Beneath(place.Path) {
+			name, _, _ := strings.Cut(strings.TrimPrefix(rule.Path[len(place.Path):], "/"), "/")
+			dir := filepath.Join(place.Path, name)
+			if _, isGap := gaps[rule.Path]; !isGap || dir == rule.Path || outer.Access(dir) != policy.Closed {
+				continue
+			}
+			if old, ok := fences[dir]; !ok || rule.Access < old.Access {
+				fences[dir] = policy.Rule{Path: dir, Access: rule.Access, Kind: policy.Directory}
+			}
+		}
+	}
+	return fences
 }
