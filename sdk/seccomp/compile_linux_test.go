@@ -44,7 +44,7 @@ func machine(t *testing.T, options Options, own ...Rule) func(arch, call uint32,
 }
 
 func TestCompiledFilterAgreesWithItsRules(t *testing.T) {
-	options := Options{NoSystemIPC: true, NoUnixDatagrams: true, OnlyTCP: true}
+	options := Options{NoSystemIPC: true, NoUnixSockets: true, OnlyTCP: true}
 	var own []Rule
 	for call := uint32(0); call < 200; call += 3 { // enough to need long jumps
 		own = append(own, Rule{Calls: []uint32{call}, When: []Test{Is(5, 1, 2, call), Not(Is(4, 1, 2))}, Action: Notify})

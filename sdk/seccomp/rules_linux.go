@@ -67,11 +67,10 @@ func socketRules(options Options) []Rule {
 			when(ip, Not(Is(2, 0, unix.IPPROTO_TCP, unix.IPPROTO_UDP, unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6))),
 	}
 	if options.NoUnixSockets {
-		rules = append(rules, refuse(unix.EACCES, "it could connect to the host's", unix.SYS_SOCKET).when(local))
-	}
-	if options.NoUnixSockets || options.NoUnixDatagrams {
-		rules = append(rules, refuse(unix.EACCES, "even half a pair can send to any address", unix.SYS_SOCKET, unix.SYS_SOCKETPAIR).
-			when(local, Not(Masked(1, SocketType, unix.SOCK_STREAM, unix.SOCK_SEQPACKET))))
+		rules = append(rules,
+			refuse(unix.EACCES, "it could connect to the host's", unix.SYS_SOCKET).when(local),
+			refuse(unix.EACCES, "even half a pair can send to any address", unix.SYS_SOCKETPAIR).
+				when(Not(Masked(1, SocketType, unix.SOCK_STREAM, unix.SOCK_SEQPACKET))))
 	}
 	if options.OnlyTCP {
 		rules = append(rules,

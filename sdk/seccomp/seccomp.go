@@ -68,9 +68,6 @@ type Options struct {
 	// NoUnixSockets refuses every unix socket but connected pairs. It holds
 	// "host-sockets" at the price of "own-servers" and "named-sockets".
 	NoUnixSockets bool
-	// NoUnixDatagrams refuses the unix sockets that can send to an address
-	// without connecting. NoUnixSockets implies it.
-	NoUnixDatagrams bool
 	// OnlyTCP leaves connect(2) on a TCP socket as the one way to send IP
 	// packets, for a backend that holds "network-off" by checking that call.
 	OnlyTCP bool
