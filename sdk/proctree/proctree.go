@@ -2,7 +2,13 @@
 // that have no pid namespace to do it.
 package proctree
 
-import "syscall"
+import (
+	"syscall"
+	"time"
+)
+
+// patience is how long a killed child may take to die before we look for the cause.
+const patience = 100 * time.Millisecond
 
 // KillAll kills and reaps children until none is left. After Adopt, the orphans
 // of each round are the children of the next. Nothing else in the process may
@@ -20,9 +26,28 @@ func KillAll() {
 				_ = syscall.Kill(pid, syscall.SIGKILL)
 			}
 		}
-		for _, pid := range pids {
-			_, _ = syscall.Wait4(pid, nil, 0, nil)
+		reap(pids)
+	}
+}
+
+// reap waits for killed children. One that is traced cannot finish dying while
+// its tracer lives, and that may be a descendant of its own.
+func reap(pids []int) {
+	done := make(chan struct{})
+	defer close(done)
+	timer := time.AfterFunc(patience, func() {
+		for {
+			killDescendants()
+			select {
+			case <-done:
+				return
+			case <-time.After(patience):
+			}
 		}
+	})
+	defer timer.Stop()
+	for _, pid := range pids {
+		_, _ = syscall.Wait4(pid, nil, 0, nil)
 	}
 }
 

@@ -19,3 +19,7 @@ func children() []int {
 	}
 	return pids
 }
+
+// killDescendants does nothing: macOS has no handle that makes it safe to signal
+// a process that another may reap.
+func killDescendants() {}
