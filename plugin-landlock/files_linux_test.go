@@ -202,7 +202,13 @@ func TestNewProgramIsExplained(t *testing.T) {
 		must(os.WriteFile("home/new", []byte(script), 0o755))
 		must(exec.Command("home/earlier").Run())
 		must(exec.Command("home/old/new").Run())
-		fails(t, "new program", exec.Command("home/new").Run(), unix.EACCES)
+		said := string(get(exec.Command("sh", "-c", "home/new; echo status $?").CombinedOutput()))
+		if !strings.Contains(said, "holds a closed path") || !strings.HasSuffix(said, "status 126\n") {
+			t.Errorf("a shell that runs a new program says: %s", said)
+		}
+		must(os.Mkdir("home/moved", 0o755))
+		must(os.Rename("home/earlier", "home/moved/earlier"))
+		equal(t, "a program that took its rule along", string(get(exec.Command("home/moved/earlier").CombinedOutput())), "")
 	}
 	s.after = func(b *sandbox) {
 		explained := slices.DeleteFunc(b.refusals(), func(r refusal.Refusal) bool { return r.Note == "" })
@@ -276,4 +282,96 @@ func TestUnforeseenSlowCallStallsNothing(t *testing.T) {
 		must(<-written)
 	}
 	s.run(t)
+}
+
+func TestGrantedFileThatTheHostReplacesStaysOpen(t *testing.T) {
+	s := home() // it closes a path, so reads are trapped
+	s.files = append(s.files, "outside/users", "shared/notes", "shared/other")
+	s.before = func(b *sandbox) {
+		b.request.Policy.Paths = policy.NewRules(append(b.request.Policy.Paths,
+			policy.Rule{Path: b.path("outside/users"), Access: policy.Read, Kind: policy.File},
+			policy.Rule{Path: b.path("shared/notes"), Access: policy.Write, Kind: policy.File})...)
+		ours, theirs := b.pair(unix.SOCK_SEQPACKET)
+		b.passed = []*os.File{theirs}
+		go func() {
+			if _, err := ours.Read(make([]byte, 1)); err != nil {
+				return
+			}
+			for _, name := range []string{"outside/users", "shared/notes"} {
+				must(write(b.path(name+".new"), "replaced"))
+				must(os.Rename(b.path(name+".new"), b.path(name)))
+			}
+			_, _ = ours.Write([]byte{0})
+		}()
+	}
+	s.inside = func(t *testing.T) {
+		get(unix.Write(firstPassed, []byte{0}))
+		get(unix.Read(firstPassed, make([]byte, 1)))
+		equal(t, "users", string(get(os.ReadFile("outside/users"))), "replaced")
+		must(write("shared/notes", "mine"))
+		fails(t, "writing the read-only one", write("outside/users", "x"), unix.EACCES)
+		fails(t, "reading a neighbour", errorOf(os.ReadFile("outside/file")), unix.EACCES)
+		fails(t, "writing a neighbour", write("shared/other", "x"), unix.EACCES)
+	}
+	s.after = func(b *sandbox) {
+		b.holds("shared/notes", "mine")
+		b.holds("shared/other", "shared/other")
+	}
+	s.run(t)
+}
+
+// mv first tries the target directory's own name.
+func TestMoveIntoASplitDirectoryIsNoRefusal(t *testing.T) {
+	s := home()
+	s.inside = func(t *testing.T) {
+		fails(t, "rename", unix.Renameat2(unix.AT_FDCWD, "home/old/file", unix.AT_FDCWD, "home", unix.RENAME_NOREPLACE), unix.EEXIST)
+	}
+	s.after = func(b *sandbox) {
+		equal(b, "reported", slices.ContainsFunc(b.refusals(), func(r refusal.Refusal) bool { return r.Target == b.path("home") }), false)
+	}
+	s.run(t)
+}
+
+// A program cannot be executed while anyone, the supervisor too, has it open for writing.
+func TestProgramIsNotBusyOnceWritten(t *testing.T) {
+	s := home()
+	delete(s.rules, "home/secret")
+	s.inside = func(t *testing.T) {
+		for i := range 400 {
+			name := fmt.Sprint("home/program", i/2) // new, and then written over
+			must(unix.Close(get(unix.Open(name, unix.O_WRONLY|unix.O_CREAT, 0o755))))
+			if err := unix.Exec(name, []string{name}, nil); err != unix.ENOEXEC {
+				t.Fatalf("executing an empty file, round %d: %v", i, err)
+			}
+		}
+	}
+	s.run(t)
+}
+
+func TestTerminalOpensThroughItsMaster(t *testing.T) {
+	scenario{
+		before: func(b *sandbox) {
+			master := b.keep(get(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)))
+			must(unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+			b.passed = []*os.File{master}
+		},
+		inside: func(t *testing.T) {
+			peerOf := func(master int) (int, unix.Errno) {
+				fd, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY)
+				return int(fd), errno
+			}
+			for i := range 3 { // only the first has a kernel rule
+				master := get(unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY, 0))
+				must(unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0))
+				peer, errno := peerOf(master)
+				if errno != 0 {
+					t.Fatalf("terminal %d: %v", i, errno)
+				}
+				get(unix.Write(peer, []byte("x")))
+				equal(t, "bytes", get(unix.Read(master, make([]byte, 2))), 1)
+			}
+			_, errno := peerOf(firstPassed)
+			fails(t, "a terminal of the host's", errno, unix.EACCES)
+		},
+	}.run(t)
 }

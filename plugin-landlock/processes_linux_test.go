@@ -6,10 +6,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/cordon/cordon/sdk/policy"
 	"golang.org/x/sys/unix"
@@ -103,4 +105,50 @@ func TestLimitOnOpenFilesIsTheCallers(t *testing.T) {
 	cmd := newSandbox(t, native(t), nil, nil).command("/bin/sh", "-c", "ulimit -n")
 	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -Sn 200; exec "$@"`, "sh"}, cmd.Args...)
 	equal(t, "limit", string(get(cmd.Output())), "200\n")
+}
+
+// endsAll runs cmd, which prints the id of a process that it leaves behind.
+func endsAll(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
+	output := bufio.NewReader(get(cmd.StdoutPipe()))
+	must(cmd.Start())
+	pid := get(strconv.Atoi(strings.TrimSpace(get(output.ReadString('\n')))))
+	if pid <= 1 {
+		t.Fatalf("process id %d", pid)
+	}
+	left := get(os.FindProcess(pid))
+	defer func() {
+		_ = left.Kill()
+		_ = cmd.Wait()
+	}()
+	eventually(t, "it has ended", func() bool { return left.Signal(syscall.Signal(0)) != nil })
+}
+
+func TestSandboxEndsWhenTheSupervisorIsOutOfDescriptors(t *testing.T) {
+	cmd := newSandbox(t, native(t), nil, nil).command("/bin/sh", "-c",
+		`setsid sleep 600 & set -C; i=0; while true > /dev/shm/$i; do i=$((i+1)); done; echo $!`)
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -n 200; exec "$@"`, "sh"}, cmd.Args...)
+	endsAll(t, cmd)
+}
+
+// A traced process cannot finish dying until its tracer, here its own child, lets it.
+func TestSandboxEndsWhenAChildTracesItsParent(t *testing.T) {
+	again := []string{get(os.Executable()), "-test.run=^" + t.Name() + "$"}
+	switch os.Getenv(insideVariable) {
+	case "":
+		endsAll(t, newSandbox(t, native(t), nil, nil).command(append([]string{"/bin/sh", "-c", `{ "$@" & } | head -n 1`, "sh"}, again...)...))
+	case "tracer":
+		runtime.LockOSThread()
+		_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SEIZE, uintptr(os.Getppid()), 0, unix.PTRACE_O_TRACEEXIT, 0, 0)
+		equal(t, "seize", errno, 0)
+		if errno == 0 {
+			fmt.Println(os.Getpid())
+			time.Sleep(10 * time.Minute)
+		}
+	default:
+		_ = unix.Prctl(unix.PR_SET_PTRACER, unix.PR_SET_PTRACER_ANY, 0, 0, 0) // fails without Yama
+		tracer := exec.Command(again[0], again[1:]...)
+		tracer.Env, tracer.Stdout, tracer.SysProcAttr = []string{insideVariable + "=tracer"}, os.Stdout, &syscall.SysProcAttr{Setsid: true}
+		must(tracer.Run())
+	}
 }

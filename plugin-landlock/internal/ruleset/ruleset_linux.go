@@ -2,6 +2,7 @@ package ruleset
 
 import (
 	"os"
+	"path"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"github.com/cordon/cordon/plugin-landlock/internal/plan"
@@ -81,8 +82,17 @@ func ForWorkload(p *plan.Plan, tree *Tree) *Ruleset {
 // that the supervisor's own work needs.
 func ForSupervisor(p *plan.Plan) *Ruleset {
 	r := create(ll.RulesetAttr{HandledAccessFS: handledRights(p.ABI)}, 0)
+	var last policy.Rule
 	for _, rule := range p.Paths {
-		if rule.Access > policy.Closed && !p.Paths.Narrows(rule) {
+		switch {
+		case rule.Access == policy.Closed || p.Paths.Narrows(rule):
+		case replaceable(rule) && (rule.Access == policy.Write || p.Has(plan.Reads)):
+			// These opens are trapped, so the file can be served once it is a new one.
+			if dir := (policy.Rule{Path: path.Dir(rule.Path), Access: rule.Access}); dir != last {
+				r.grantPath(dir.Path, rightsOf(dir.Access)&fileRights)
+				last = dir
+			}
+		default:
 			r.Grant(rule.Path, rule.Access)
 		}
 	}

@@ -31,7 +31,7 @@ func (s *splitter) visit(parent int, name string, n *node, have policy.Access) {
 	}
 	if level > have {
 		s.add(fd, rightsFor(&stat, rightsOf(level)))
-		if have = level; !n.grant {
+		if have = level; !n.trusted() {
 			s.tree.Ruled[IDOf(&stat)] = level
 		}
 	}

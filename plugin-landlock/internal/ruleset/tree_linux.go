@@ -7,6 +7,7 @@
 package ruleset
 
 import (
+	"path"
 	"strings"
 
 	"github.com/cordon/cordon/sdk/policy"
@@ -20,8 +21,10 @@ type node struct {
 	// floor is the least access at or beneath the path.
 	floor policy.Access
 	// grant is set if the path has more access than its parent.
-	grant    bool
-	children map[string]*node
+	grant bool
+	// replaceable is set for a single file, whose rule stays with the old one.
+	replaceable bool
+	children    map[string]*node
 	// folded holds the children by their names in one case.
 	folded map[string]*node
 }
@@ -29,7 +32,7 @@ type node struct {
 // Tree is a set of rules, arranged by path.
 type Tree struct {
 	root *node
-	// Ruled lists the files inside split directories that have a kernel rule.
+	// Ruled lists the single files, and the entries of split directories, that have a kernel rule.
 	Ruled map[FileID]policy.Access
 }
 
@@ -54,9 +57,18 @@ func NewTree(rules policy.Rules) *Tree {
 			}
 			n = n.children[name]
 		}
+		n.replaceable = replaceable(rule)
 	}
 	return t
 }
+
+// replaceable is true of a file that the host may save by renaming another onto it.
+func replaceable(rule policy.Rule) bool {
+	return rule.Kind == policy.File && !policy.Contains("/dev", rule.Path)
+}
+
+// trusted is true if the path's rule is taken to be in place without a look.
+func (n *node) trusted() bool { return n.grant && !n.replaceable }
 
 func (n *node) add(name, path string, access policy.Access) {
 	if n.children == nil {
@@ -92,7 +104,17 @@ func (t *Tree) Covers(path string, need policy.Access) bool {
 		}
 		n = n.children[name]
 	}
-	return n.grant || t.ruled(n.path, need)
+	return n.trusted() || t.ruled(n.path, need)
+}
+
+// Executes reports whether the ruleset lets program run. Unlike Covers it finds
+// the rules that have moved with their files.
+func (t *Tree) Executes(program string) bool {
+	found := t.Covers(program, policy.Read)
+	for at := program; !found && at != "/"; at = path.Dir(at) {
+		found = t.ruled(at, policy.Read)
+	}
+	return found
 }
 
 func (t *Tree) ruled(path string, need policy.Access) bool {

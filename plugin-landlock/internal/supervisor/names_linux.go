@@ -82,6 +82,8 @@ func (c *call) rename() error {
 	switch {
 	case !fromOK || !toOK || !from.exists || flags&^(unix.RENAME_NOREPLACE|unix.RENAME_EXCHANGE) != 0:
 		return pass
+	case to.exists && flags == unix.RENAME_NOREPLACE:
+		return unix.EEXIST
 	case !c.mayName(from.path):
 		return c.refuse(refusal.Write, from.path)
 	case !c.mayName(to.path):

@@ -1,8 +1,6 @@
 package supervisor
 
 import (
-	"path"
-	"strconv"
 	"strings"
 
 	"github.com/cordon/cordon/plugin-landlock/internal/plan"
@@ -121,7 +119,19 @@ func (c *call) performOpen(p place, flags int) error {
 	if err != nil {
 		return err
 	}
-	return c.handOver(fd, flags)
+	if flags&unix.O_ACCMODE == unix.O_RDONLY || !isProgram(fd) {
+		return c.handOver(fd, flags)
+	}
+	// The caller may run it at once, which fails while our copy is open for
+	// writing. So that is closed before the answer, at the cost of a round trip.
+	defer unix.Close(fd)
+	c.value, err = c.install(fd, flags&unix.O_CLOEXEC != 0, 0)
+	return err
+}
+
+func isProgram(fd int) bool {
+	var stat unix.Stat_t
+	return unix.Fstat(fd, &stat) == nil && stat.Mode&0o111 != 0
 }
 
 // masked applies the caller's umask to the mode of a new file in dir. As in the
@@ -153,7 +163,9 @@ func (c *call) reopen(d descriptor, flags int, need policy.Access) error {
 	if err := c.openTerminal(o.path, flags); err != pass {
 		return err
 	}
-	if err := c.lend(d, o, flags); err != pass {
+	if fd, err := c.borrow(d, o, flags); err == nil {
+		return c.handOver(fd, flags)
+	} else if err != pass {
 		return err
 	}
 	if need == policy.Write {
@@ -164,71 +176,53 @@ func (c *call) reopen(d descriptor, flags int, need policy.Access) error {
 
 // openAgain hands over a new open of the file that our descriptor holds.
 func (c *call) openAgain(held, flags int) error {
-	fd, err := unix.Open(viaProc(held), flags&^(exclusive|unix.O_NOFOLLOW)|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	fd, err := openHeld(held, flags)
 	if err != nil {
 		return err
 	}
 	return c.handOver(fd, flags)
 }
 
-// lend duplicates d if it is open for all that flags ask, and else gives pass.
-func (c *call) lend(d descriptor, o *object, flags int) error {
+func openHeld(held, flags int) (int, error) {
+	return unix.Open(viaProc(held), flags&^(exclusive|unix.O_NOFOLLOW)|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+}
+
+// borrow copies d, which holds o, if it is open for all that flags ask. Else it gives pass.
+func (c *call) borrow(d descriptor, o *object, flags int) (fd int, err error) {
 	suffices := func(has int) bool {
 		mode := has & unix.O_ACCMODE
 		return has&unix.O_PATH == 0 && (mode == unix.O_RDWR || mode == flags&unix.O_ACCMODE)
 	}
 	if o.kind() == unix.S_IFDIR || flags&unix.O_DIRECTORY != 0 || truncatesReader(flags) {
-		return pass
+		return -1, pass
 	}
 	if !c.Plan.Has(plan.KeepDescriptors) {
-		fd, err := copyOf(d.pid, d.fd)
-		if err != nil {
-			return pass
+		if fd, err = copyOf(d.pid, d.fd); err != nil {
+			return -1, pass
 		}
 		if has, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err != nil || !suffices(has) {
 			unix.Close(fd)
-			return pass
+			return -1, pass
 		}
-		return c.handOver(fd, flags)
+		return fd, nil
 	}
 	// One read gives the flags together with the file that they belong to. Opening
-	// a device again would not give the same one.
-	info := readSmall(procFile(d.pid, "fdinfo/"+strconv.Itoa(d.fd)))
+	// a device again need not give the same one.
+	info := d.info()
 	same := uint64(number(info, "ino", 10)) == o.stat.Ino && uint64(number(info, "mnt_id", 10)) == mountID(o.fd)
-	if !same || !suffices(number(info, "flags", 8)) || o.kind() != unix.S_IFREG && o.kind() != unix.S_IFIFO || onProc(o.fd) {
-		return pass
+	reopens := o.kind() == unix.S_IFREG || o.kind() == unix.S_IFIFO || c.terminals.owns(o)
+	if !same || !suffices(number(info, "flags", 8)) || !reopens || onProc(o.fd) {
+		return -1, pass
 	}
 	if flags &^= unix.O_TRUNC; flags&unix.O_ACCMODE == unix.O_WRONLY {
 		flags |= unix.O_APPEND
 	}
-	if o.kind() == unix.S_IFIFO {
-		return c.blocking(func() error { return c.openAgain(o.fd, flags) })
+	if o.kind() != unix.S_IFIFO {
+		return openHeld(o.fd, flags)
 	}
-	return c.openAgain(o.fd, flags)
-}
-
-func (s *supervisor) newProgramNote(program string) string {
-	split := path.Dir(program)
-	for split != "/" && !s.Plan.Paths.Pinned(split) {
-		split = path.Dir(split)
-	}
-	return split + " holds a closed path, so Landlock cannot run a program that is new there or in a new subdirectory; " +
-		"run cordon again now that it exists, or build it in $TMPDIR or in a subdirectory that was there at the start"
-}
-
-// explainExec only reports. The kernel alone can execute, and decides.
-func (c *call) explainExec() error {
-	dir, address := unix.AT_FDCWD, c.args[0]
-	if c.number == unix.SYS_EXECVEAT {
-		dir, address = c.arg(0), c.args[1]
-	}
-	p, err := c.locate(dir, address, true)
-	switch {
-	case err != nil || !p.exists || p.held != nil:
-	case c.access(p.path) == policy.Closed:
-		c.report(refusal.Refusal{Operation: refusal.Execute, Target: p.path})
-	case !c.Tree.Covers(p.path, policy.Read) && p.kind() == unix.S_IFREG && unix.Access(p.path, unix.X_OK) == nil:
-		c.report(refusal.Refusal{Operation: refusal.Execute, Target: p.path, Note: c.newProgramNote(p.path)})
-	}
-	return pass
+	err = c.blocking(func() (err error) {
+		fd, err = openHeld(o.fd, flags)
+		return err
+	})
+	return fd, err
 }

@@ -42,6 +42,8 @@ func (d descriptor) link() string {
 	return procFile(d.pid, "fd/"+strconv.Itoa(d.fd))
 }
 
+func (d descriptor) info() string { return readSmall(procFile(d.pid, "fdinfo/"+strconv.Itoa(d.fd))) }
+
 func (p place) parent() string { return path.Dir(p.path) }
 func (p place) name() string   { return path.Base(p.path) + p.slash }
 

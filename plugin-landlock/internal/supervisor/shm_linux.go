@@ -48,7 +48,7 @@ func (c *call) openShm(p place, flags int) error {
 		return err
 	}
 	// The creator gets the access that it asked for, whatever the mode.
-	fd, err := unix.Open(viaProc(file), flags&^(exclusive|unix.O_NOFOLLOW)|unix.O_CLOEXEC, 0)
+	fd, err := openHeld(file, flags)
 	if err != nil {
 		return err
 	}

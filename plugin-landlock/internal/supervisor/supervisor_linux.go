@@ -38,6 +38,9 @@ const (
 	guestChannel = 3
 	// guestsHeadStart lets a healthy guest leave by itself, with status 0.
 	guestsHeadStart = 200 * time.Millisecond
+	// spareDescriptors are kept from the sandbox, which can make us hold any
+	// number. Finding its processes at the end takes a few.
+	spareDescriptors = 64
 )
 
 type supervisor struct {
@@ -73,6 +76,11 @@ func Run(sandbox Sandbox) (int, error) {
 	_ = unix.IoctlSetInt(sandbox.Listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	s := &supervisor{Sandbox: sandbox, pid: os.Getpid()}
 	prepareProcess()
+	limitDescriptors(spareDescriptors)
+	defer func() {
+		s.ending.Store(true)
+		limitDescriptors(0)
+	}()
 	s.ensureWorker()
 
 	end := func() { _ = unix.PidfdSendSignal(guest, unix.SIGKILL, nil, 0) }
@@ -82,16 +90,20 @@ func Run(sandbox Sandbox) (int, error) {
 }
 
 func prepareProcess() {
-	unix.Umask(0) // each caller's own is applied instead
-	var files unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil {
-		files.Cur = files.Max
-		_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &files)
-	}
+	unix.Umask(0)                         // each caller's own is applied instead
 	name := []byte("cordon-landlock\x00") // else ps may show "exe"
 	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&name[0])), 0)
 	// With a P to spare, a worker keeps its own while it waits for the next call.
 	runtime.GOMAXPROCS(4)
+}
+
+// limitDescriptors lets us open as many as the account may, less spare.
+func limitDescriptors(spare uint64) {
+	var files unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil {
+		files.Cur = files.Max - min(spare, files.Max/4)
+		_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &files)
+	}
 }
 
 // afterHangUp waits for Cordon to close its end of the guest's socket. The guest
@@ -158,6 +170,9 @@ func (c *call) dispatch() error {
 	case unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR:
 		return c.changeAttribute()
 	case unix.SYS_IOCTL:
+		if uint32(c.args[1]) == unix.TIOCGPTPEER {
+			return c.openPeer()
+		}
 		return c.setFlags()
 	case unix.SYS_INOTIFY_INIT1:
 		return c.newNotifier()

@@ -30,8 +30,10 @@ func OpenPty() (master int, path string, err error) {
 
 func peerPath(master int) (string, error) {
 	n, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
-	return plan.Terminals + "/" + strconv.Itoa(int(n)), err
+	return terminalPath(int(n)), err
 }
+
+func terminalPath(n int) string { return plan.Terminals + "/" + strconv.Itoa(n) }
 
 func (s *supervisor) isPtmx(path string) bool {
 	return s.Plan.Has(plan.OwnTerminals) && (path == plan.Ptmx || path == plan.Terminals+"/ptmx")
@@ -85,6 +87,13 @@ func (c *call) openTerminal(path string, flags int) error {
 		return pass
 	}
 	return c.openAgain(t.byPath[path], flags)
+}
+
+// openPeer serves the ioctl that opens a terminal through its master. Landlock
+// checks it as it does any open, and not every library then tries the path.
+func (c *call) openPeer() error {
+	index := number(descriptor{c.tid(), c.arg(0)}.info(), "tty-index", 10)
+	return c.openTerminal(terminalPath(index), c.arg(2)&(unix.O_ACCMODE|unix.O_NONBLOCK|unix.O_CLOEXEC))
 }
 
 func (t *terminals) owns(o *object) bool {

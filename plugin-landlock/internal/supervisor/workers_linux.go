@@ -26,6 +26,8 @@ type workers struct {
 	// yield is set at each stall check. A goroutine that never yields is preempted,
 	// which sends Go's monitor thread back to polling every few microseconds.
 	yield atomic.Bool
+	// ending leaves all further calls unanswered.
+	ending atomic.Bool
 }
 
 // ensureWorker reports false if there are too many already.
@@ -43,7 +45,7 @@ func (s *supervisor) ensureWorker() bool {
 func (s *supervisor) work() {
 	defer s.alive.Add(-1)
 	c := &call{supervisor: s}
-	for c.receive() {
+	for c.receive() && !s.ending.Load() {
 		s.waiting.Add(-1)
 		s.received.Add(1)
 		s.watchForStalls()

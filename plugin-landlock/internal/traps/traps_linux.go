@@ -70,6 +70,9 @@ func opens(p *plan.Plan) []seccomp.Rule {
 		}
 	}
 	rules = append(rules, calls(older(unix.SYS_OPENAT)).trap("creat writes"))
+	if p.Has(plan.OwnTerminals) {
+		rules = append(rules, calls{unix.SYS_IOCTL}.trap("it opens a terminal", seccomp.Is(1, unix.TIOCGPTPEER)))
+	}
 	if p.Has(plan.Trace) || p.Has(plan.Reads) && p.Has(plan.Report) {
 		rules = append(rules, calls{unix.SYS_EXECVE, unix.SYS_EXECVEAT}.trap("to explain a refusal"))
 	}
@@ -131,7 +134,7 @@ func metadata(p *plan.Plan) []seccomp.Rule {
 func sockets(p *plan.Plan) []seccomp.Rule {
 	var rules []seccomp.Rule
 	if p.ABI < plan.ABIUnixPaths {
-		datagram := []seccomp.Test{seccomp.Is(0, unix.AF_UNIX), seccomp.Not(seccomp.Masked(1, socketType, unix.SOCK_STREAM, unix.SOCK_SEQPACKET))}
+		datagram := []seccomp.Test{seccomp.Is(0, unix.AF_UNIX), seccomp.Not(seccomp.Masked(1, seccomp.SocketType, unix.SOCK_STREAM, unix.SOCK_SEQPACKET))}
 		rules = append(rules,
 			calls{unix.SYS_SOCKET}.fail(unix.EACCES, "it could send to the host's sockets without connecting", datagram...),
 			calls{unix.SYS_SOCKETPAIR}.trap("so could half a pair, which gets a stand-in", datagram...))
@@ -152,10 +155,7 @@ func sockets(p *plan.Plan) []seccomp.Rule {
 	return rules
 }
 
-const (
-	socketType     = 0xf
-	setSocketOwner = 0x8901 // FIOSETOWN
-)
+const setSocketOwner = 0x8901 // FIOSETOWN
 
 func processes(p *plan.Plan) []seccomp.Rule {
 	if !p.Has(plan.Processes) {
