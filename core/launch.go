@@ -121,7 +121,7 @@ func (h *Host) resolve(spec Spec) (l *launch, err error) {
 			return nil, err
 		}
 	}
-	hostEntries, err := h.hostEntries()
+	hostEntries, err := h.hostEntries(l)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +133,7 @@ func (h *Host) resolve(spec Spec) (l *launch, err error) {
 	temp.Make = true
 	if l.resolved, err = resolve.Resolve(resolve.Input{
 		Layers: l.layers, Place: l.place, Named: spec.User != "", DirChosen: spec.Dir != "", Unconfined: h.backendName(l) == stack.None,
-		Environ: h.options.Environ, Temp: l.temp, Entries: slices.Concat(hostEntries, h.secretEntries(l), profileEntries, []resolve.Entry{temp}),
+		Environ: h.options.Environ, Temp: l.temp, Entries: slices.Concat(hostEntries, profileEntries, []resolve.Entry{temp}),
 	}); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -68,7 +69,7 @@ func (h *Host) path(item config.Item) (string, error) {
 }
 
 // hostEntries are the rules that keep every sandbox from Cordon itself.
-func (h *Host) hostEntries() ([]resolve.Entry, error) {
+func (h *Host) hostEntries(l *launch) ([]resolve.Entry, error) {
 	var entries []resolve.Entry
 	add := func(mode resolve.Mode, what string, paths ...string) {
 		for _, path := range paths {
@@ -112,5 +113,11 @@ func (h *Host) hostEntries() ([]resolve.Entry, error) {
 	for _, item := range cfg.Items("private", cfg.Private...) {
 		entries = append(entries, resolve.Entry{Item: item, Mode: resolve.Private})
 	}
-	return append(entries, resolve.Place{Home: h.places.home, Dir: h.options.Dir}.Confidential(cfg.Defined())...), nil
+	policies := append(cfg.Defined(), config.Layer{Policy: l.spec.Policy})
+	// Whoever can write this file chooses which servers may receive the secrets.
+	if trusted := h.getenv("SSL_CERT_FILE"); trusted != "" && slices.ContainsFunc(policies, func(l config.Layer) bool { return len(l.Credentials) > 0 }) {
+		trusted, _ = filepath.Abs(trusted)
+		add(resolve.Locked, "SSL_CERT_FILE", trusted)
+	}
+	return append(entries, resolve.Place{Home: h.places.home, Dir: h.options.Dir}.Confidential(policies)...), nil
 }

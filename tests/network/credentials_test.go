@@ -40,7 +40,7 @@ func TestTheSecretStaysOutside(t *testing.T) {
 func TestASecretFileIsClosedAndReread(t *testing.T) {
 	eachSite(t, func(t *testing.T, s site) {
 		path := s.Write("home/keys/api", "the-old-secret\n")
-		s.Write("home/keys/readme", "neighbour\n")
+		s.Write("home/readme", "neighbour\n"), s.Write("home/one.key", secret), s.Write("home/two.key", secret)
 		s.api(`grants = ["~/keys:ro"]`, fmt.Sprintf("from_file = %q", path))
 		if s.backend == "bwrap" { // a mount cannot follow a file that is replaced
 			s.sh("true").Expect(125, "changing-paths")
@@ -64,12 +64,14 @@ func TestOtherPoliciesAndUsersSecretFilesAreClosed(t *testing.T) {
 	harness.EachBackend(t, func(t *testing.T, backend string) {
 		s := newSite(t, backend, harness.Ordinary())
 		files := strings.Join([]string{
-			s.Write("home/keys/readme", "neighbour\n"), s.Write("home/keys/one.key", secret), s.Write("home/keys/two.key", secret),
+			s.Write("home/readme", "neighbour\n"), s.Write("home/one.key", secret), s.Write("home/two.key", secret), s.Write("home/keys/one.key", secret), s.Write("home/keys/two.key", secret),
 			s.Write("home/keys/mcp.json", secret),
 		}, " ")
 		s.policy(`[policy.other]
 			mcp = "~/keys/mcp.json"
-			credentials = [{url = "https://%s", header = "x-api-key", from_file = "~/keys/{user}.key", url_env = "URL", key_env = "KEY"}]`, name)
+			credentials = [{url = "https://%s", header = "x-api-key", from_file = "~/{user}.key", url_env = "URL", key_env = "KEY"}]
+			[policy.third]
+			credentials = [{url = "https://%[1]s", header = "x-api-key", from_file = "~/keys/{user}.key", url_env = "URL", key_env = "KEY"}]`, name)
 		s.sh("cat "+files, "--ro", "home", "--user", "one").Expect(1, "neighbour").Lacks(secret)
 		s.sh("cat "+files, "--ro", "home").Expect(1, "neighbour").Lacks(secret)
 	})

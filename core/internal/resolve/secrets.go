@@ -85,18 +85,28 @@ func (r *resolver) tooBroad(dir string) bool {
 func (p Place) Confidential(layers config.Layers) []Entry {
 	var entries []Entry
 	t := newTree(0)
-	add := func(layer config.Layer, key, text string, isFile bool) {
-		item, mode := layer.Item(key, text), Private
-		if above, _, perUser := splitAtUser(text); perUser {
-			item.Value, mode = above, Deny // the operator's own policy may well name it
-		} else if !isFile {
-			return
-		}
-		path, err := p.Path(item) // a fault is reported when the policy is used
+	// A path that is at fault is reported when its own policy is used.
+	keep := func(item config.Item, mode Mode) bool {
 		item.Builtin = true
+		path, err := p.Path(item)
 		entry := Entry{Item: item, Mode: mode, Path: path}
-		if err == nil && !entry.namesCwd() && !strings.Contains(text, "{profile}") && !policy.Contains(t.find(path).path, t.find(p.Home).path) {
-			entries = append(entries, entry)
+		if err != nil || entry.namesCwd() || policy.Contains(t.find(path).path, t.find(p.Home).path) {
+			return false
+		}
+		entries = append(entries, entry)
+		return true
+	}
+	add := func(layer config.Layer, key, text string, isFile bool) {
+		above, _, perUser := splitAtUser(text)
+		switch {
+		case strings.Contains(text, "{profile}"):
+		case perUser && keep(layer.Item(key, above), Deny): // the operator's own policy may well name it
+		case perUser && isFile:
+			everyUsers := layer.Item(key, strings.ReplaceAll(text, "{user}", "*"))
+			everyUsers.Builtin = true
+			entries = append(entries, Entry{Item: everyUsers, Mode: Private})
+		case isFile:
+			keep(layer.Item(key, text), Private)
 		}
 	}
 	for _, layer := range layers {
