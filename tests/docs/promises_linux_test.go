@@ -25,14 +25,14 @@ var update = flag.Bool("update", false, "rewrite the fixtures; each line that go
 type facts map[string]bool
 
 // keep fails for each line of the fixture that no longer holds.
-func (now facts) keep(t *testing.T, fixture string) {
+func (f facts) keep(t *testing.T, fixture string) {
 	if *update {
-		if err := os.WriteFile("testdata/"+fixture, []byte(strings.Join(slices.Sorted(maps.Keys(now)), "\n")+"\n"), 0o644); err != nil {
+		if err := os.WriteFile("testdata/"+fixture, []byte(strings.Join(slices.Sorted(maps.Keys(f)), "\n")+"\n"), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for line := range strings.Lines(read(t, "tests/docs/testdata/"+fixture)) {
-		if !now[strings.TrimSpace(line)] {
+		if !f[strings.TrimSpace(line)] {
 			t.Errorf("%s promises: %s", fixture, line)
 		}
 	}
