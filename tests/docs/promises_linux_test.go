@@ -33,7 +33,7 @@ func (f facts) keep(t *testing.T, fixture string) {
 	}
 	for line := range strings.Lines(read(t, "tests/docs/testdata/"+fixture)) {
 		if !f[strings.TrimSpace(line)] {
-			t.Errorf("%s promises: %s", fixture, line)
+			t.Errorf("%s promises: %sif the break is meant, run: go test ./tests/docs -run Keeps -update", fixture, line)
 		}
 	}
 }
