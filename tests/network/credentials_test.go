@@ -40,7 +40,7 @@ func TestTheSecretStaysOutside(t *testing.T) {
 func TestASecretFileIsClosedAndReread(t *testing.T) {
 	eachSite(t, func(t *testing.T, s site) {
 		path := s.Write("home/keys/api", "the-old-secret\n")
-		s.Write("home/readme", "neighbour\n"), s.Write("home/one.key", secret), s.Write("home/two.key", secret)
+		s.Write("home/keys/readme", "neighbour\n")
 		s.api(`grants = ["~/keys:ro"]`, fmt.Sprintf("from_file = %q", path))
 		if s.backend == "bwrap" { // a mount cannot follow a file that is replaced
 			s.sh("true").Expect(125, "changing-paths")
