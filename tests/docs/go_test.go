@@ -22,6 +22,7 @@ var public = []string{"./core", "./core/config", "./core/session", "./core/mcpch
 
 func goTool(t *testing.T, dir string, args ...string) string {
 	t.Helper()
+	harness.Cordon(t) // after which all modules are at hand
 	var stderr strings.Builder
 	cmd := exec.Command("go", args...)
 	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "CGO_ENABLED=0", "GOPROXY=off", "GOWORK=off"), &stderr

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon/sdk"
+	"github.com/cordon/cordon/sdk/testenv"
 	"github.com/cordon/cordon/tests/harness"
 )
 
@@ -63,6 +64,9 @@ func TestAnInstalledCordonConfinesOutsideTheCheckout(t *testing.T) {
 // The script itself is not run: it fetches nfpm, and compiles everything three times.
 func TestTheReleaseScriptsPartsWork(t *testing.T) {
 	w := newcomer(t)
+	if w.Finish(w.Command("go", "list", "-deps", "github.com/spf13/cobra/doc")).Status != 0 {
+		testenv.Missing(t, "the modules that write man pages (go mod download fetches them)")
+	}
 	generator, man := w.Path("generator"), w.Mkdir("man")
 	w.Finish(w.Command("go", "build", "-tags", "manual", "-ldflags", "-s -w -X main.release=9.8.7", "-o", generator, "./cmd/cordon")).Expect(0)
 	w.Finish(w.Command(generator, "--version")).Expect(0, "9.8.7")
