@@ -47,6 +47,9 @@ func (s *Sandbox) boot(ctx context.Context, chosen stack.Launch, dir *rundir.Dir
 		return err
 	}
 	go s.sentry.watch(s.aborter())
+	if s.host.options.StopPlugins {
+		go s.host.backends.Plugins.Stop() // while there is only the launcher to wait for
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, bootDeadline, fmt.Errorf("timed out after %v", bootDeadline))
 	defer cancel()
 	confined, err := s.guest.Ready(ctx)
@@ -85,6 +88,10 @@ type launcher struct {
 
 func (s *Sandbox) startLauncher(chosen stack.Launch, canary string, dir *rundir.Dir) error {
 	argv := slices.Concat(chosen.Argv, inside.Role.Argv(s.host.options.Binary, canary))
+	lifeline, err := dir.Lifeline()
+	if err != nil {
+		return err
+	}
 	var theirs []*os.File
 	defer func() { closeAll(theirs) }()
 	channel, guestEnd, err := wire.Pair(syscall.SOCK_STREAM)
@@ -107,7 +114,7 @@ func (s *Sandbox) startLauncher(chosen stack.Launch, canary string, dir *rundir.
 	l := &launcher{exited: make(chan struct{})}
 	l.cmd = &exec.Cmd{
 		Path: argv[0], Args: argv, Env: append([]string{}, chosen.Env...), Dir: "/",
-		Stderr: &l.complaints, ExtraFiles: slices.Insert(slices.Clone(theirs), 1, dir.Lifeline),
+		Stderr: &l.complaints, ExtraFiles: slices.Insert(slices.Clone(theirs), 1, lifeline),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, WaitDelay: stopGrace / 10,
 	}
 	if err := s.launch.limits.start(l.cmd); err != nil {

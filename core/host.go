@@ -39,6 +39,9 @@ type Options struct {
 	Environ []string
 	// Dir stands for "cwd". Empty means this process's working directory.
 	Dir string
+	// StopPlugins ends the plugin processes with each start, instead of keeping them
+	// warm. It suits a process that starts one sandbox.
+	StopPlugins bool
 	// Logger gets the host's and the plugins' messages. The default prints warnings
 	// to standard error, or from the level that CORDON_LOG names.
 	Logger hclog.Logger
@@ -156,10 +159,6 @@ func (h *Host) openRunDir() (*rundir.Dir, error) {
 	return h.runDir, nil
 }
 
-// StopPlugins frees the plugin processes. Running sandboxes do not need them, and
-// the next start brings them back.
-func (h *Host) StopPlugins() { h.backends.Plugins.Stop() }
-
 // Close ends the host's sandboxes and plugins, and removes their temporary files.
 func (h *Host) Close() error {
 	h.mutex.Lock()
@@ -179,7 +178,7 @@ func (h *Host) Close() error {
 	for i, sandbox := range sandboxes {
 		closing.Go(func() { errs[i] = sandbox.Close() })
 	}
-	h.StopPlugins()
+	h.backends.Plugins.Stop()
 	closing.Wait()
 	if h.runDir != nil {
 		errs = append(errs, h.runDir.Close())

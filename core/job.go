@@ -179,6 +179,6 @@ func (j *job) finish() {
 		j.relay.Close()
 	}
 	if j.signals != nil {
-		signal.Stop(j.signals)
+		go signal.Stop(j.signals) // it waits on another thread for each signal
 	}
 }

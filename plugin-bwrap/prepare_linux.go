@@ -57,7 +57,7 @@ func (backend) Prepare(_ context.Context, request sdk.Request) (sdk.Launch, erro
 	if covers := append(view.covers, mounts.covers...); len(covers) > 0 {
 		filtered = pid1.CoverArgv(self, request.FirstFD, covers)
 	}
-	argv = slices.Concat(argv, mounts.arguments(), filtered, pid1.Argv(self, request.FirstFD+1))
+	argv = slices.Concat(argv, mounts.arguments(), filtered, pid1.Argv(self, request.FirstFD+1, request.Wraps))
 	if len(argv) > maxArguments {
 		return sdk.Launch{}, fmt.Errorf("this policy's %d paths need %d arguments, and bubblewrap takes %d\n"+
 			`  grant or deny whole directories in place of their entries, or use backend = "landlock"`,

@@ -60,7 +60,7 @@ func (a *app) withHost(use func(*core.Host) error) error {
 	if err != nil {
 		return err
 	}
-	host, err := core.Open(core.Options{Config: cfg})
+	host, err := core.Open(core.Options{Config: cfg, StopPlugins: true})
 	if err != nil {
 		return err
 	}

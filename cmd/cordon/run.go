@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,18 +74,24 @@ func (c *commandFlags) keep(number string) error {
 // startAndRun runs argv in a new sandbox, and returns that closed, or nil.
 func (c *commandFlags) startAndRun(host *core.Host, spec core.Spec, argv []string) (*core.Sandbox, error) {
 	spec.Inputs = append([]*os.File{os.Stdin}, c.kept...)
+	go prepareForSignals()
 	sandbox, err := host.Start(context.Background(), spec)
 	if err != nil {
 		return nil, err
 	}
 	defer sandbox.Close() //nolint:errcheck // closing the host removes the same files, and reports
-	go host.StopPlugins()
 	if len(argv) == 0 {
 		if argv = sandbox.DefaultCommand(); len(argv) == 0 {
 			return nil, errors.New("no command to run\n  name one, as in: cordon run -- ls")
 		}
 	}
 	return sandbox, c.run(sandbox, argv)
+}
+
+// prepareForSignals catches those that Go ignores anyway. The first catch starts
+// two threads, which is better done while waiting than just before the command.
+func prepareForSignals() {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH, syscall.SIGCONT)
 }
 
 // run makes this process stand in for the command.

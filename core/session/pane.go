@@ -61,10 +61,7 @@ func runPane(s slot, _ []string) error {
 	starter.close()
 	context.AfterFunc(told, func() { p.stop(DefaultGrace) })
 	go p.serve()
-	go func() {
-		p.host.StopPlugins()
-		debug.FreeOSMemory()
-	}()
+	go debug.FreeOSMemory()
 
 	err = p.console.Wait()
 	if p.ending.Swap(true) && errors.Is(err, core.ErrEnded) {
@@ -110,7 +107,7 @@ func (p *pane) start(ctx context.Context, starter *peer) error {
 		_ = os.Setenv(name, value)
 	}
 	logger := hclog.New(&hclog.LoggerOptions{Level: o.LogLevel, JSONFormat: true, Output: logRelay{starter}})
-	if p.host, err = core.Open(core.Options{Config: o.Config, Environ: environ, Dir: o.Dir, Logger: logger}); err != nil {
+	if p.host, err = core.Open(core.Options{Config: o.Config, Environ: environ, Dir: o.Dir, Logger: logger, StopPlugins: true}); err != nil {
 		return err
 	}
 	if p.sandbox, err = p.host.Start(ctx, o.Spec); err != nil {

@@ -26,11 +26,24 @@ func (r Role) Run(main func(args []string) error) {
 	if !r.Active() {
 		return
 	}
-	if err := main(os.Args[2:]); err != nil {
+	switch err := main(os.Args[2:]); err.(type) { //nolint:errorlint // it is never wrapped
+	case nil:
+		os.Exit(0)
+	case handOver:
+		os.Args = err.(handOver) //nolint:errorlint
+	default:
 		_, _ = os.Stderr.WriteString(string(r) + ": " + err.Error() + "\n")
 		os.Exit(125)
 	}
-	os.Exit(0)
 }
+
+// HandOver is what main returns to let this process go on as if it had been started
+// with argv, which saves starting it again. The role in argv must be one whose
+// package initialises later.
+func HandOver(argv []string) error { return handOver(argv) }
+
+type handOver []string
+
+func (handOver) Error() string { return "the role was handed over" }
 
 func (r Role) marker() string { return "__cordon-" + string(r) }

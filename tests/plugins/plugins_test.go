@@ -138,7 +138,7 @@ func TestNoPluginOutlivesAKilledHost(t *testing.T) {
 			var started []harness.Process
 			harness.Eventually(t, "the plugin", func() bool {
 				started = append(harness.Descendants(host.Process.Pid, "cordon-plugin-stalls"), harness.Descendants(host.Process.Pid, "sleep 600")...)
-				return len(started) > 0
+				return len(started) > 0 && len(harness.Descendants(host.Process.Pid, "__cordon-janitor")) > 0
 			})
 			_ = host.Process.Signal(syscall.SIGKILL)
 			_ = host.Wait()

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -56,13 +57,13 @@ func Canary(root string) (string, error) {
 // Dir is one host's directory.
 type Dir struct {
 	Path string
-	// Lifeline holds the janitor back. Each launcher inherits it, so that nothing is
-	// removed before the host and all its sandboxes are gone.
-	Lifeline *os.File
 
-	janitor *exec.Cmd
-	lock    *os.File
-	sweep   *time.Timer
+	lock  *os.File
+	sweep *time.Timer
+	// hired waits for the janitor's start, which sets the fields below.
+	hired    func() error
+	lifeline *os.File
+	janitor  *exec.Cmd
 }
 
 // maxRoot leaves room for a plugin's socket within the 103 bytes that macOS allows.
@@ -86,26 +87,34 @@ func Open(path, executable string) (*Dir, error) {
 	if err := os.Mkdir(path, janitor.Mode); err != nil {
 		return nil, err
 	}
-	if err := d.hire(executable); err != nil {
-		d.lock.Close()
-		d.Lifeline.Close()
-		return nil, errors.Join(err, os.Remove(d.Path))
+	var err error
+	if d.lock, err = janitor.Lock(path); err != nil {
+		return nil, errors.Join(err, os.Remove(path))
 	}
+	// The plugins need only the directory, so they do not wait for this.
+	d.hired = sync.OnceValue(func() error { return d.hire(executable) })
+	go d.hired() //nolint:errcheck // Lifeline reports it
 	// What a killed janitor left is found by hosts that live long enough not to mind.
 	d.sweep = time.AfterFunc(2*time.Second, func() { janitor.Sweep(root) })
 	return d, nil
 }
 
-func (d *Dir) hire(executable string) (err error) {
-	if d.lock, err = janitor.Lock(d.Path); err != nil {
-		return err
+// Lifeline holds the janitor back. Each launcher inherits it, so that nothing is
+// removed before the host and all its sandboxes are gone.
+func (d *Dir) Lifeline() (*os.File, error) {
+	if err := d.hired(); err != nil {
+		return nil, fmt.Errorf("cannot start the janitor: %w", err)
 	}
+	return d.lifeline, nil
+}
+
+func (d *Dir) hire(executable string) error {
 	watched, lifeline, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer watched.Close()
-	d.Lifeline = lifeline
+	d.lifeline = lifeline
 	// The janitor is seldom needed, and a shell waits at a fraction of its cost.
 	argv := janitor.Role.Argv(executable, d.Path)
 	for _, argv := range [][]string{append([]string{"/bin/sh", "-c", `read -r line; exec "$0" "$@"`}, argv...), argv} {
@@ -124,9 +133,11 @@ func (d *Dir) hire(executable string) (err error) {
 func (d *Dir) Close() error {
 	d.sweep.Stop()
 	err := janitor.Remove(d.Path)
-	_ = d.janitor.Process.Kill()
-	_ = d.janitor.Wait()
-	d.Lifeline.Close()
+	if d.hired() == nil {
+		_ = d.janitor.Process.Kill()
+		_ = d.janitor.Wait()
+	}
+	d.lifeline.Close()
 	d.lock.Close()
 	return err
 }

@@ -18,17 +18,17 @@ var errNotFirst = errors.New("this is the first process of a sandbox, which Cord
 func init() { name.Run(run) }
 
 // Argv starts executable as the first process, with the result of Encode on
-// descriptor mountsFD. The command follows.
-func Argv(executable string, mountsFD int) []string {
-	return name.Argv(executable, strconv.Itoa(mountsFD))
+// descriptor mountsFD. The command follows; wraps says that it is another backend's launcher.
+func Argv(executable string, mountsFD int, wraps bool) []string {
+	return name.Argv(executable, strconv.Itoa(mountsFD), strconv.FormatBool(wraps))
 }
 
 func run(args []string) error {
-	if len(args) < 2 || os.Getpid() != 1 {
+	if len(args) < 3 || os.Getpid() != 1 {
 		return errNotFirst
 	}
 	// The parent is bubblewrap, which has one thread, so this fires just when it is killed.
-	if err := errors.Join(prctl(syscall.PR_SET_PDEATHSIG, uintptr(syscall.SIGKILL)), prctl(syscall.PR_SET_DUMPABLE, 0)); err != nil {
+	if err := prctl(syscall.PR_SET_PDEATHSIG, uintptr(syscall.SIGKILL)); err != nil {
 		return err
 	}
 	mounts, err := readDescriptor(args[0])
@@ -38,10 +38,17 @@ func run(args []string) error {
 	if err := verify(string(mounts)); err != nil {
 		return err
 	}
+	wraps, argv := args[1] == "true", args[2:]
+	if wraps && argv[0] == os.Args[0] {
+		return role.HandOver(argv) // a built-in launcher reaps and watches the guest itself
+	}
+	if err := prctl(syscall.PR_SET_DUMPABLE, 0); err != nil {
+		return err
+	}
 	dropSignalHandlers()
-	command, err := syscall.ForkExec(args[1], args[1:], &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}})
+	command, err := syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}})
 	if err != nil {
-		return &os.PathError{Op: "start", Path: args[1], Err: err}
+		return &os.PathError{Op: "start", Path: argv[0], Err: err}
 	}
 	closeInherited()
 	return reap(command)
