@@ -131,7 +131,7 @@ func diagnose(root, output string) *obstacle {
 	case reads("proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"):
 		return &obstacle{
 			"AppArmor keeps bubblewrap from using user namespaces" + said,
-			"as root, copy Cordon's packaging/apparmor/cordon-bwrap to /etc/apparmor.d/ and run: apparmor_parser -r /etc/apparmor.d/cordon-bwrap",
+			"as root, copy cordon-bwrap from /usr/share/cordon/apparmor (or Cordon's packaging/apparmor) to /etc/apparmor.d/ and run: apparmor_parser -r /etc/apparmor.d/cordon-bwrap",
 		}
 	}
 	return &obstacle{"bubblewrap does not start" + said, `it cannot run inside most other sandboxes; backend = "landlock" needs no namespaces`}

@@ -19,6 +19,7 @@ that session's files, environment and network, and the exit status of cordon run
 	}
 	options := addCommandFlags(cmd)
 	return a.forUser(cmd, func(sessions *session.Manager, user string, argv []string) error {
+		go prepareForSignals()
 		sandbox, err := sessions.Join(context.Background(), user)
 		if err != nil {
 			return err

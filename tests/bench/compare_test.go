@@ -7,11 +7,13 @@
 package bench_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -75,8 +77,27 @@ func cordon(name string, w *harness.World, args ...string) contender {
 	return command(name, func() *exec.Cmd { return w.Cordon(args...) })
 }
 
+var installOnce sync.Once
+
+// install has the benchmarks run a copy, as any installed program is. The linker's
+// own output lies in the page cache in small pieces, which adds 0.3 ms to each exec.
+func install(b *testing.B) {
+	built := harness.Cordon(b)
+	if os.Getenv("CORDON_TEST_BINARY") != "" {
+		return
+	}
+	content, err := os.ReadFile(built)
+	if err == nil {
+		err = errors.Join(os.WriteFile(built+"-installed", content, 0o755), os.Setenv("CORDON_TEST_BINARY", built+"-installed"))
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
 // checkout is a world whose working directory is a git repository.
 func checkout(b *testing.B) *harness.World {
+	installOnce.Do(func() { install(b) })
 	w := harness.NewWorld(b, harness.Account{UID: os.Geteuid()})
 	w.Write("home/.ssh/key", "dummy-secret")
 	w.Finish(w.Command("git", "init", "-q")).Expect(0)
