@@ -70,11 +70,7 @@ func (c *Cmd) Start() (err error) {
 	if err := context.Cause(c.ctx); err != nil {
 		return err
 	}
-	request := wire.Command{Argv: c.Args, Env: c.Environ(), Dir: cmp.Or(c.Dir, c.sandbox.dir)}
-	request.Argv, request.Env = throughWrapper(request.Argv, request.Env)
-	if !filepath.IsAbs(request.Dir) {
-		request.Dir = c.sandbox.dir + "/" + c.Dir
-	}
+	request := c.request()
 	if request.Files, err = c.streams.connect(c); err != nil {
 		return err
 	}
@@ -89,6 +85,16 @@ func (c *Cmd) Start() (err error) {
 	c.streams.startCopying()
 	c.job.follow(c.process)
 	return nil
+}
+
+// request is the command as the guest is to run it, but for its files.
+func (c *Cmd) request() wire.Command {
+	request := wire.Command{Dir: cmp.Or(c.Dir, c.sandbox.dir)}
+	if !filepath.IsAbs(request.Dir) {
+		request.Dir = c.sandbox.dir + "/" + c.Dir
+	}
+	request.Argv, request.Env = throughWrapper(c.Args, c.Environ())
+	return request
 }
 
 // Wait waits for the command and for its output to be copied. A status other than

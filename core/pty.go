@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"errors"
 	"os"
 	"syscall"
@@ -9,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/core/internal/guest"
-	"github.com/cordon/cordon/core/internal/guest/wire"
 )
 
 // Pty is the outer end of a command's terminal, for a caller that is itself the
@@ -36,11 +34,8 @@ func (c *Cmd) StartPty(rows, columns uint16) (*Pty, error) {
 	defer ends.Slave.Close()
 	_ = unix.IoctlSetWinsize(int(ends.Slave.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: columns})
 	p := &Pty{Master: ends.Master, leader: ends.Leader}
-	request := wire.Command{
-		Argv: c.Args, Env: c.Environ(), Dir: c.workingDir(),
-		Files: append([]*os.File{ends.Slave, ends.Slave, ends.Slave}, c.ExtraFiles...),
-	}
-	request.Argv, request.Env = throughWrapper(request.Argv, request.Env)
+	request := c.request()
+	request.Files = append([]*os.File{ends.Slave, ends.Slave, ends.Slave}, c.ExtraFiles...)
 	c.job = &job{client: ends.Leader}
 	if c.process, err = ends.Leader.Start(c.ctx, request); err != nil {
 		p.Close()
@@ -51,13 +46,6 @@ func (c *Cmd) StartPty(rows, columns uint16) (*Pty, error) {
 	p.process = c.process
 	go p.keepRunning()
 	return p, nil
-}
-
-func (c *Cmd) workingDir() string {
-	if c.Dir != "" && c.Dir[0] != '/' {
-		return c.sandbox.dir + "/" + c.Dir
-	}
-	return cmp.Or(c.Dir, c.sandbox.dir)
 }
 
 func (p *Pty) keepRunning() {

@@ -14,10 +14,10 @@ func TestEachCauseHasItsRemedy(t *testing.T) {
 	const appArmor = "proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 	for want, host := range map[string]map[string]string{
 		"/etc/apparmor.d/cordon-bwrap": {appArmor: "1\n"},
-		"--security-opt":                  {appArmor: "1\n", ".dockerenv": ""},
-		"user.max_user_namespaces":        {"proc/sys/user/max_user_namespaces": "0\n"},
-		"unprivileged_userns_clone=1":     {"proc/sys/kernel/unprivileged_userns_clone": "0\n"},
-		"other sandboxes":                 {appArmor: "0\n"},
+		"--security-opt":               {appArmor: "1\n", ".dockerenv": ""},
+		"user.max_user_namespaces":     {"proc/sys/user/max_user_namespaces": "0\n"},
+		"unprivileged_userns_clone=1":  {"proc/sys/kernel/unprivileged_userns_clone": "0\n"},
+		"other sandboxes":              {appArmor: "0\n"},
 	} {
 		tree := tree{t, t.TempDir()}
 		for name, content := range host {

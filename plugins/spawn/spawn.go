@@ -53,13 +53,11 @@ func Start(executable string, argv, env []string) (*Process, error) {
 
 func (p *Process) start(executable string, argv, env []string) (err error) {
 	var stdin, stdout, stderr *os.File
+	defer func() { stdin.Close(); stdout.Close(); stderr.Close() }()
 	var errs [3]error
 	stdin, p.Lifeline, errs[0] = os.Pipe()
-	defer stdin.Close()
 	p.Stdout, stdout, errs[1] = os.Pipe()
-	defer stdout.Close()
 	p.Stderr, stderr, errs[2] = os.Pipe()
-	defer stderr.Close()
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}

@@ -91,8 +91,8 @@ func TestEachRestrictedHostGivesItsRemedy(t *testing.T) {
 	harness.NeedBackend(t, "bwrap")
 	outer := testenv.Need(t, "bwrap")
 	for remedy, sign := range map[string]string{
-		"packaging/apparmor/cordon-bwrap": "/proc/sys/kernel/apparmor_restrict_unprivileged_userns",
-		"--security-opt":                  "/.dockerenv",
+		"/etc/apparmor.d/cordon-bwrap": "/proc/sys/kernel/apparmor_restrict_unprivileged_userns",
+		"--security-opt":               "/.dockerenv",
 	} {
 		w := harness.NewWorld(t, harness.Ordinary())
 		host := []string{"--unshare-user", "--unshare-pid", "--disable-userns", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/proc/sys/kernel"}

@@ -82,7 +82,7 @@ func BenchmarkIdleMemory(b *testing.B) {
 				kibibytes += size
 			}
 		}
-		for b.Loop() { //nolint:revive // there is nothing to time
+		for b.Loop() { // there is nothing to time
 		}
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(float64(kibibytes)/1024/count, "MiB/sandbox")

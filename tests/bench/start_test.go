@@ -60,12 +60,12 @@ func BenchmarkNewSandboxWithAWarmPlugin(b *testing.B) {
 }
 
 func BenchmarkStartAtScale(b *testing.B) {
-	grow := func(name string, sizes []int, make func(b *testing.B, w *harness.World, size int) []string) {
+	grow := func(name string, sizes []int, setUp func(b *testing.B, w *harness.World, size int) []string) {
 		b.Run(name, func(b *testing.B) {
 			var contenders []contender
 			for _, size := range sizes {
 				w := checkout(b)
-				args := append(append([]string{"run"}, make(b, w, size)...), "--", "true")
+				args := append(append([]string{"run"}, setUp(b, w, size)...), "--", "true")
 				contenders = append(contenders, command(fmt.Sprint(size), func() *exec.Cmd { return w.Cordon(args...) }))
 			}
 			compare(b, contenders...)
