@@ -140,6 +140,12 @@ func (f *programFinder) grant(path string, withInterpreter bool) {
 		program.Value, program.Path = above+"/node_modules", path+strings.Repeat("/..", 1+strings.Count(below, "/"))
 		f.entries = append(f.entries, program)
 	}
+	// Some builds, such as conda's of Node, keep most of the program in a library.
+	lib := filepath.Join(file, "../../lib")
+	if own, _ := filepath.Glob(filepath.Join(lib, "lib"+filepath.Base(file)+".*")); len(own) > 0 && resolve.Real(lib) == lib {
+		program.Value, program.Path = lib, path+"/../../lib"
+		f.entries = append(f.entries, program)
+	}
 	if name := interpreter(file); withInterpreter && name != "" && !strings.Contains(name, "/") {
 		f.open(name, false)
 	}
