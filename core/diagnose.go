@@ -45,12 +45,13 @@ func (h *Host) Diagnose(ctx context.Context) []Finding {
 		finding("profiles", root, err, Broken),
 	}
 	for _, name := range h.backends.Plugins.Names() {
-		info, err := h.Backend(ctx, name)
+		info, _ := h.Backend(ctx, name)
+		plugin, _ := h.backends.Plugins.Find(name)
 		tried := slices.ContainsFunc(h.backends.Auto, func(c plugins.Choice) bool { return c.Backend == name })
 		switch {
 		case info.Problem == "":
 			findings = append(findings, Finding{Name: name, State: Healthy, Detail: info.Summary})
-		case tried || err != nil || info.Remedy != "": // the rest belongs to another system
+		case tried || plugin.Executable != h.options.Binary: // the rest belongs to another system
 			findings = append(findings, Finding{name, Lacking, info.Problem, info.Remedy})
 		}
 	}

@@ -133,7 +133,8 @@ func (h *Host) resolve(spec Spec) (l *launch, err error) {
 	temp.Make = true
 	if l.resolved, err = resolve.Resolve(resolve.Input{
 		Layers: l.layers, Place: l.place, Named: spec.User != "", DirChosen: spec.Dir != "", Unconfined: h.backendName(l) == stack.None,
-		Environ: h.options.Environ, Temp: l.temp, Entries: slices.Concat(hostEntries, profileEntries, []resolve.Entry{temp}),
+		Interpreters: l.profile.contents.interpreters,
+		Environ:      h.options.Environ, Temp: l.temp, Entries: slices.Concat(hostEntries, profileEntries, []resolve.Entry{temp}),
 	}); err != nil {
 		return nil, err
 	}

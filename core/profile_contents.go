@@ -26,6 +26,8 @@ type profileContents struct {
 	mcpSource config.Item
 	tools     []string
 	wrapped   bool
+	// interpreters run the wrapped programs that are scripts.
+	interpreters []string
 }
 
 // gather reads the contents from the policy, and returns the rules that they need.

@@ -50,6 +50,7 @@ func (p *userProfile) addWrappers(l *launch) ([]resolve.Entry, error) {
 		missing := "cordon: " + name + " was not on PATH when this sandbox started; install it, and start again"
 		c.Kit["bin/"+name] = fmt.Sprintf(wrapperScript, mcpfile.Quote(finder.open(name, true)), mcpfile.Quote(missing), scripts[name])
 	}
+	c.interpreters = finder.interpreters
 	return finder.entries, nil
 }
 
@@ -109,6 +110,7 @@ type programFinder struct {
 	// What lies in these is open already, and a sandbox may have written it.
 	profile, workspace string
 	entries            []resolve.Entry
+	interpreters       []string
 }
 
 // open returns the path of a program, or "".
@@ -140,14 +142,8 @@ func (f *programFinder) grant(path string, withInterpreter bool) {
 		program.Value, program.Path = above+"/node_modules", path+strings.Repeat("/..", 1+strings.Count(below, "/"))
 		f.entries = append(f.entries, program)
 	}
-	// Some builds, such as conda's of Node, keep most of the program in a library.
-	lib := filepath.Join(file, "../../lib")
-	if own, _ := filepath.Glob(filepath.Join(lib, "lib"+filepath.Base(file)+".*")); len(own) > 0 && resolve.Real(lib) == lib {
-		program.Value, program.Path = lib, path+"/../../lib"
-		f.entries = append(f.entries, program)
-	}
 	if name := interpreter(file); withInterpreter && name != "" && !strings.Contains(name, "/") {
-		f.open(name, false)
+		f.interpreters = append(f.interpreters, f.open(name, false))
 	}
 }
 

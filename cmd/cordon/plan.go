@@ -49,7 +49,6 @@ func printPlan(plan *core.Plan) error {
 	row("user", plan.User)
 	row("policy", plan.Policies...)
 	row("backend", plan.Backend, "("+plan.Reason+")")
-	row("launcher", plan.Launcher...)
 	row("command", plan.Command...)
 	row("directory", plan.Dir)
 	row("home", plan.Home)
@@ -82,6 +81,9 @@ func printPlan(plan *core.Plan) error {
 	}
 	for _, dir := range plan.Watched {
 		fmt.Fprintln(table, "  "+core.Escape(dir))
+	}
+	if len(plan.Launcher) > 0 {
+		fmt.Fprintln(table, "\nlauncher\n  "+core.Escape(strings.Join(plan.Launcher, " ")))
 	}
 	return table.Flush()
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"github.com/cordon/cordon/core/session"
@@ -25,12 +26,16 @@ var backends = map[string]func() sdk.Backend{
 
 // auto is the order in which backend "auto" tries them. Landlock needs nothing
 // installed and no namespaces; mounts do better where there is something to hide.
-var auto = []plugins.Choice{
-	{Backend: "bwrap+landlock", When: policy.Features{policy.HideProcesses, policy.ClosedDirectories}},
-	{Backend: "landlock"},
-	{Backend: "bwrap+landlock"},
-	{Backend: "bwrap"},
-	{Backend: "seatbelt"},
+func auto() []plugins.Choice {
+	if runtime.GOOS == "darwin" {
+		return []plugins.Choice{{Backend: "seatbelt"}}
+	}
+	return []plugins.Choice{
+		{Backend: "bwrap+landlock", When: policy.Features{policy.HideProcesses, policy.ClosedDirectories}},
+		{Backend: "landlock"},
+		{Backend: "bwrap+landlock"},
+		{Backend: "bwrap"},
+	}
 }
 
 // Init lets this binary serve as Cordon's plugins and helper processes. Call it
@@ -49,6 +54,6 @@ func Init() {
 	if err != nil {
 		return // core.Open then asks for the path of a binary
 	}
-	plugins.Register(plugins.Catalog{Executable: executable, Backends: slices.Sorted(maps.Keys(backends)), Auto: auto})
+	plugins.Register(plugins.Catalog{Executable: executable, Backends: slices.Sorted(maps.Keys(backends)), Auto: auto()})
 	session.Init()
 }

@@ -29,6 +29,8 @@ type Input struct {
 	Named bool
 	// DirChosen is set if the caller named Dir, and so wants to start there.
 	DirChosen bool
+	// Interpreters are programs whose installations are opened for any user.
+	Interpreters []string
 	// Unconfined is set for the backend that enforces nothing, where all of PATH works.
 	Unconfined bool
 	// Environ is the caller's environment.

@@ -49,10 +49,15 @@ type toolchains struct {
 }
 
 func (r *resolver) openToolchains() error {
-	if r.Named && !slices.ContainsFunc(r.Layers, func(l config.Layer) bool { return l.Name == toolchainsPolicy }) {
-		return nil
-	}
 	t := toolchains{resolver: r, seen: map[string]bool{}}
+	for _, path := range r.Interpreters {
+		if f, ok := t.trusted(path); ok && f.kind == policy.File && t.granted.Access(filepath.Dir(f.path)) == policy.Closed {
+			t.installation(filepath.Dir(f.path))
+		}
+	}
+	if r.Named && !slices.ContainsFunc(r.Layers, func(l config.Layer) bool { return l.Name == toolchainsPolicy }) {
+		return r.addAll(t.entries)
+	}
 	local, data := r.Home+"/.local", cmp.Or(r.getpath("XDG_DATA_HOME"), r.Home+"/.local/share")
 	usual := []string{local + "/bin", r.Home + "/go/bin", r.Home + "/.cargo/bin", r.Home + "/.pyenv/shims"}
 	for _, dir := range slices.Concat(filepath.SplitList(r.getenv("PATH")), usual) {
