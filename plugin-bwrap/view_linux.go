@@ -69,10 +69,15 @@ func newView(request sdk.Request) (*view, error) {
 	return v, nil
 }
 
+// manyMounts is where the inner backend is left all that narrows a grant. Bubblewrap
+// reads the whole mount table after each mount, so their cost grows as the square.
+const manyMounts = 256
+
 // chooseRules divides the rules between mounts and gaps.
 func (v *view) chooseRules() {
 	all := v.Policy.Paths
 	watched := watchedDirectories(all)
+	crowded := len(all) > manyMounts
 	var held []policy.Rule
 	for _, rule := range all {
 		// Where the inner backend watches anyway, a read-only mount would only slow the start.
@@ -80,6 +85,8 @@ func (v *view) chooseRules() {
 		switch narrows := all.Narrows(rule); {
 		case narrows && v.Wraps && betterInside:
 			v.gaps = append(v.gaps, sdk.Gap{Path: rule.Path, Reason: "a mount would not outlast the path's replacement"})
+		case narrows && v.Wraps && crowded:
+			v.gaps = append(v.gaps, sdk.Gap{Path: rule.Path, Reason: "there are too many rules to mount each"})
 		case !narrows || rule.Kind != policy.Absent: // Cordon itself counts the others as Changing gaps
 			held = append(held, rule)
 		}

@@ -25,8 +25,9 @@ import (
 type contender struct {
 	name string
 	run  func() error
-	// reset, if set, runs after each timed run.
-	reset func() error
+	// These are not timed: prepare runs before each run, and reset, if set, after it.
+	prepare []func() error
+	reset   func() error
 }
 
 func compare(b *testing.B, contenders ...contender) {
@@ -36,6 +37,11 @@ func compare(b *testing.B, contenders ...contender) {
 	round := func(first int) {
 		for n := range contenders {
 			i := (first + n) % len(contenders)
+			for _, step := range contenders[i].prepare {
+				if err := step(); err != nil {
+					b.Fatalf("%s: %v", contenders[i].name, err)
+				}
+			}
 			began := time.Now()
 			err := contenders[i].run()
 			times[i] = append(times[i], time.Since(began))

@@ -76,7 +76,10 @@ func BenchmarkIdleMemory(b *testing.B) {
 		time.Sleep(5 * time.Second)
 		kibibytes, pss := 0, regexp.MustCompile(`(?m)^Pss:\s+(\d+)`)
 		for _, p := range harness.Descendants(root, "") {
-			rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.PID))
+			rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.PID))
+			if os.IsPermission(err) {
+				b.Skip("only root can measure processes that are not dumpable")
+			}
 			if match := pss.FindSubmatch(rollup); match != nil && p.Command != "sleep 3600" {
 				size, _ := strconv.Atoi(string(match[1]))
 				kibibytes += size

@@ -76,8 +76,12 @@ func BenchmarkStartAtScale(b *testing.B) {
 		fill(b, w.Home+"/.local/state/cordon/profiles", size, size, true)
 		return []string{"--user", "alice"}
 	})
+	grow("directories at the top", []int{10, 1000}, func(b *testing.B, w *harness.World, size int) []string {
+		fill(b, w.Work, size, size, true)
+		return nil
+	})
 	grow("files", []int{10, 100000}, func(b *testing.B, w *harness.World, size int) []string {
-		fill(b, w.Work, size, 100, false)
+		fill(b, w.Work+"/src", size, 100, false)
 		return nil
 	})
 	grow("files with a glob", []int{10, 100000}, func(b *testing.B, w *harness.World, size int) []string {
@@ -89,7 +93,11 @@ func BenchmarkStartAtScale(b *testing.B) {
 			fill(b, w.Home, size, size, true)
 			return []string{"--backend", backend, "--rw", "home"}
 		})
-		grow("rules, "+backend, []int{10, 100, 1000}, func(b *testing.B, w *harness.World, size int) []string {
+		grow("denies, "+backend, []int{10, 100, 1000}, func(b *testing.B, w *harness.World, size int) []string {
+			fill(b, w.Work+"/data", size, size, true)
+			return []string{"--backend", backend, "--deny", "data/*"}
+		})
+		grow("grants, "+backend, []int{10, 100, 1000}, func(b *testing.B, w *harness.World, size int) []string {
 			fill(b, w.Top+"/data", size, size, true)
 			var grants strings.Builder
 			for i := range size {

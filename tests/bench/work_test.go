@@ -10,11 +10,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cordon/cordon/core"
+	"github.com/cordon/cordon/core/config"
 	"github.com/cordon/cordon/sdk/testenv"
 	"github.com/cordon/cordon/tests/harness"
 )
 
-// BenchmarkWork times whole commands, start-up included, in a checkout of 10,000 files.
+// BenchmarkWork times commands, without the sandbox's start, in a checkout of 10,000 files.
 func BenchmarkWork(b *testing.B) {
 	w := checkout(b)
 	fill(b, w.Work+"/src", 10000, 100, false)
@@ -32,15 +34,30 @@ func BenchmarkWork(b *testing.B) {
 	} {
 		b.Run(job.name, func(b *testing.B) {
 			w.Mkdir("work/build")
-			contenders := []contender{command("unconfined", func() *exec.Cmd { return w.Command("sh", "-c", job.script) })}
+			host := openHost(b, w, config.Config{})
+			contenders := []contender{{name: "unconfined", run: shell(job.script)}}
 			for _, backend := range harness.Backends() {
-				contenders = append(contenders, cordonRun(b, backend, "").running(w, "sh", "-c", job.script))
+				contenders = append(contenders, inNewSandboxes(b, host, backend, job.script))
 			}
 			for i := range contenders {
-				contenders[i].reset = shell(job.reset + "; sync")
+				contenders[i].prepare = append([]func() error{shell(job.reset + "; sync")}, contenders[i].prepare...)
 			}
 			compare(b, contenders...)
 		})
+	}
+}
+
+// inNewSandboxes starts one before each run, since what exists at the start matters to Landlock.
+func inNewSandboxes(b *testing.B, host *core.Host, backend, script string) contender {
+	var sandbox *core.Sandbox
+	return contender{
+		name: backend,
+		prepare: []func() error{func() (err error) {
+			sandbox, err = host.Start(b.Context(), core.Spec{Policy: config.Policy{Backend: backend}})
+			return err
+		}},
+		run:   func() error { return sandbox.Command("sh", "-c", script).Run() },
+		reset: func() error { return sandbox.Close() },
 	}
 }
 

@@ -98,3 +98,18 @@ func TestProgramsRunBesideAGrantWithAClosedFile(t *testing.T) {
 			tool+"; cp "+tool+" ~/new && ~/new | tr a-z A-Z; cat "+settings).Expect(1, "from a grant", "FROM A GRANT").Lacks("dummy-secret")
 	})
 }
+
+func TestHundredsOfDeniesAllHold(t *testing.T) {
+	harness.EachBackend(t, func(t *testing.T, backend string) {
+		w := harness.NewWorld(t, harness.Ordinary())
+		for i := range 300 {
+			w.Write(fmt.Sprintf("work/d%d/vault/key", i), "dummy-secret")
+			w.Write(fmt.Sprintf("work/d%d/open/key", i), "x")
+		}
+		w.Run("run", "--backend", backend, "--deny", "*/vault", "--", "sh", "-c", "cat d*/*/key; for d in d*; do cat $d/vault/key; done; chmod 0 d7/vault/key").
+			Expect(1, strings.Repeat("x", 300)).Lacks("dummy-secret")
+		if info, err := os.Stat(w.Work + "/d7/vault/key"); err != nil || info.Mode() != 0o644 {
+			t.Errorf("the closed file is now %v: %v", info.Mode(), err)
+		}
+	})
+}
