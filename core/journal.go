@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,8 +49,16 @@ func (j *journal) close() {
 
 func (s *Sandbox) record(event audit.Event) {
 	event.Sandbox = s.id
+	err := s.journal.log.Record(event)
+	if errors.Is(err, os.ErrClosed) { // the exit of a command that closing the sandbox cut short
+		var late journal
+		if err = late.open(s); err == nil {
+			err = late.log.Record(event)
+			late.close()
+		}
+	}
 	// A full disk is no reason to end running commands, but the gap must not be silent.
-	if err := s.journal.log.Record(event); err != nil {
+	if err != nil {
 		s.journal.complained.Do(func() { s.host.options.Logger.Warn("events are missing from the log", "user", s.user, "error", err) })
 	}
 }

@@ -69,15 +69,16 @@ func newView(request sdk.Request) (*view, error) {
 	return v, nil
 }
 
-// manyMounts is where the inner backend is left all that narrows a grant. Bubblewrap
-// reads the whole mount table after each mount, so their cost grows as the square.
-const manyMounts = 256
+// manyMounts is how many directories inside grants are mounted before the inner backend
+// is left all of them. Bubblewrap reads the whole mount table after each mount, so
+// their cost grows as the square.
+const manyMounts = 48
 
 // chooseRules divides the rules between mounts and gaps.
 func (v *view) chooseRules() {
 	all := v.Policy.Paths
 	watched := watchedDirectories(all)
-	crowded := len(all) > manyMounts
+	crowded := len(slices.DeleteFunc(slices.Clone(all), func(r policy.Rule) bool { return r.Kind != policy.Directory || !all.Narrows(r) })) > manyMounts
 	var held []policy.Rule
 	for _, rule := range all {
 		// Where the inner backend watches anyway, a read-only mount would only slow the start.

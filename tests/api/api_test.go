@@ -229,3 +229,16 @@ func TestAnInputCanBeOpenedAgainButNotWritten(t *testing.T) {
 		t.Errorf("the input now holds %q", got)
 	}
 }
+
+func TestTheExitOfACommandCutShortIsLogged(t *testing.T) {
+	host, w := open(t, core.Options{})
+	sandbox := start(t, host, core.Spec{})
+	cmd := sandbox.Command("sleep", "600")
+	if err := errors.Join(cmd.Start(), sandbox.Close()); err != nil {
+		t.Fatal(err)
+	}
+	err := cmd.Wait()
+	if log := w.Read("home/.local/state/cordon/logs/default.jsonl"); !strings.Contains(log, `"program":"sleep","status":125`) {
+		t.Errorf("after %v, the log holds: %s", err, log)
+	}
+}

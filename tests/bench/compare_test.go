@@ -1,6 +1,6 @@
 // Package bench_test measures Cordon beside the peers that are installed:
 //
-//	go test ./tests/bench -bench . -benchtime 50x -timeout 1h
+//	go test ./tests/bench -bench . -benchtime 50x -timeout 2h
 //
 // Each comparison runs its contenders in turn, round after round, and prints their
 // medians and each one's ratio to the first.

@@ -46,10 +46,8 @@ func (l *load) injectFaults(finished func() bool) {
 		for _, i := range rand.Perm(len(faults)) {
 			faults[i]()
 		}
-		if round == 0 {
-			l.killTmux() // once, since every session must then be started again
-		}
 	}
+	l.killTmux() // once, since every session must then be started again
 }
 
 func (l *load) killPlugin() {
