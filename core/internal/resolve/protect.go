@@ -11,9 +11,16 @@ import (
 // eachGrant starts a path that applies at the root of every granted directory.
 const eachGrant = "{grant}/"
 
+// containerApp is where many container images keep the service itself, inside the
+// /usr that base grants. It is closed only if it exists, since that splits the grant.
+const containerApp = "/usr/src/app"
+
 // protect adds the rules that depend on what was granted.
 func (r *resolver) protect() error {
 	var entries []Entry
+	if r.tree.exists(containerApp) {
+		entries = append(entries, Fixed(Deny, policy.Closed, containerApp, "built-in: a container's own service"))
+	}
 	var readable, writable []string
 	for _, grant := range r.out.Entries {
 		switch {
