@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -109,8 +110,16 @@ func BenchmarkIdleMemory(b *testing.B) {
 			if err := cmd.Start(); err != nil {
 				b.Fatal(err)
 			}
-			b.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
+			b.Cleanup(func() { _ = cmd.Wait() })
 		}
+		// Killed itself, Codex leaves its sandbox running and directories such as /tmp/.git behind.
+		b.Cleanup(func() {
+			for _, p := range harness.Descendants(os.Getpid(), "sleep 3600") {
+				if p.Command == "sleep 3600" {
+					_ = syscall.Kill(p.PID, syscall.SIGKILL)
+				}
+			}
+		})
 		report(b, os.Getpid())
 	})
 }
