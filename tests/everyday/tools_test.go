@@ -42,6 +42,7 @@ func TestGoBuildsOfflineFromTheHostsModules(t *testing.T) {
 		d.Write("work/main.go", "package main\n\nimport \"example.com/lib\"\n\nfunc main() { println(lib.Word) }\n")
 		d.Write("work/main_test.go", "package main\n\nimport \"testing\"\n\nfunc TestTemp(t *testing.T) { t.TempDir() }\n")
 		d.host("GOMODCACHE=$HOME/scratch GOPROXY=file://$HOME/go/pkg/mod/cache/download GOSUMDB=off go mod tidy")
+		d.Mkdir(".git") // a repository above the project, which stays closed
 
 		// Compiling the runtime is slow enough to do just once.
 		if d.inside("go list -deps .").Expect(0, "example.com/lib"); d.backend == "landlock" || d.backend == "seatbelt" {

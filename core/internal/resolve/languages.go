@@ -42,6 +42,15 @@ func (t *toolchains) goModules() {
 			return
 		}
 	}
+	// Go stops at a repository that it can see but not read, such as one of dotfiles in the home.
+	for top := dir; t.checkout.top == "" && top != "/"; top = filepath.Dir(top) {
+		if dotGit := t.tree.find(top + "/.git"); dotGit.kind != policy.Absent {
+			if t.granted.Access(dotGit.path) == policy.Closed {
+				t.env["GOFLAGS"] = "-buildvcs=false"
+			}
+			break
+		}
+	}
 	saved := t.tree.read(t.configHome()+"/go/env") + "\n" + t.tree.read(t.Home+"/Library/Application Support/go/env")
 	setting := func(name string) string { return cmp.Or(t.getenv(name), lookup(strings.Split(saved, "\n"), name)) }
 	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), t.Home+"/go"), ":")
