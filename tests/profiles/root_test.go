@@ -23,6 +23,7 @@ func TestAMistakenRootIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.Write(s.Work+"/alice/source.go", "package alice")
+	s.Mkdir(s.Runtime) // a refused run may get as far as making it
 	for root, problem := range map[string]string{s.Work: "already holds other files", s.Home: "own home", s.Top: "own home"} {
 		s.useRoot(root)
 		before, mode := s.names(root), s.mode(root)
