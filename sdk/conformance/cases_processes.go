@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/creack/pty"
+	"github.com/cordon/cordon/sdk/pty"
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/sdk/conformance/internal/probe"

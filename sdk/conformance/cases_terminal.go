@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/creack/pty"
+	"github.com/cordon/cordon/sdk/pty"
 
 	"github.com/cordon/cordon/sdk/conformance/internal/probe"
 )
@@ -15,7 +15,10 @@ import (
 func onTerminal(t *trial) {
 	shell := t.site.command(probe.Role.Argv(t.kit.probe, append([]string{probe.Shell}, t.command(nil, probe.Interactive).Args...)...)...)
 	shell.SysProcAttr.Setctty = true
-	master, err := pty.StartWithAttrs(shell, &pty.Winsize{Cols: 91, Rows: 33}, shell.SysProcAttr)
+	master, err := pty.Attach(33, 91, func(slave *os.File) error {
+		shell.Stdin, shell.Stdout, shell.Stderr = slave, slave, slave
+		return shell.Start()
+	})
 	t.check(err)
 	defer func() {
 		_ = shell.Process.Kill() // which hangs up on a job that is left
@@ -25,7 +28,7 @@ func onTerminal(t *trial) {
 	person := newScreen(t, master)
 
 	person.sees("size 91x33")
-	t.check(pty.Setsize(master, &pty.Winsize{Cols: 120, Rows: 40}))
+	t.check(pty.Resize(master, 40, 120))
 	person.sees("size 120x40")
 	person.types("\x03", "interrupt 1")
 	person.types("\x1a", "job stopped")

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/creack/pty"
+	"github.com/cordon/cordon/sdk/pty"
 
 	"github.com/cordon/cordon/sdk/testenv"
 	"github.com/cordon/cordon/tests/harness"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/creack/pty"
+	"github.com/cordon/cordon/sdk/pty"
 )
 
 func zipped(t *testing.T, files map[string]string) string {
@@ -127,7 +127,10 @@ func TestEditorAndPager(t *testing.T) {
 func (d *desk) onTerminal(argv ...string) string {
 	cmd := d.Cordon(append([]string{"run", "--backend", d.backend, "--timeout", "1m", "--"}, argv...)...)
 	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setctty = true, true
-	terminal, err := pty.StartWithAttrs(cmd, &pty.Winsize{Rows: 24, Cols: 80}, cmd.SysProcAttr)
+	terminal, err := pty.Attach(24, 80, func(slave *os.File) error {
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
+		return cmd.Start()
+	})
 	if err != nil {
 		d.t.Fatal(err)
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/creack/pty"
+	"github.com/cordon/cordon/sdk/pty"
 
 	"github.com/cordon/cordon/sdk/testenv"
 	"github.com/cordon/cordon/tests/harness"

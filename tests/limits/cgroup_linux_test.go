@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/creack/pty"
+	"github.com/cordon/cordon/sdk/pty"
 
 	"github.com/cordon/cordon/core"
 	"github.com/cordon/cordon/core/config"

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/creack/pty"
+	"github.com/cordon/cordon/sdk/pty"
 
 	"github.com/cordon/cordon/tests/harness"
 )
@@ -179,7 +179,11 @@ func (w *watcher) await(t *testing.T, text string) {
 }
 
 func watch(t *testing.T, cmd *exec.Cmd) *watcher {
-	master, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 31, Cols: 111})
+	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setctty = true, true
+	master, err := pty.Attach(31, 111, func(slave *os.File) error {
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
+		return cmd.Start()
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -81,11 +81,17 @@ func Run(sandbox Sandbox) (int, error) {
 		s.ending.Store(true)
 		limitDescriptors(0)
 	}()
+	// Before any call is answered, so that no command can be left without us by a signal.
+	told := make(chan os.Signal, 1)
+	signal.Notify(told, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
 	s.ensureWorker()
 
 	end := func() { _ = unix.PidfdSendSignal(guest, unix.SIGKILL, nil, 0) }
 	go afterHangUp(guestChannel, end)
-	go afterSignal(end)
+	go func() {
+		<-told
+		end()
+	}()
 	return s.reap()
 }
 
@@ -117,13 +123,6 @@ func afterHangUp(channel int, do func()) {
 		time.Sleep(guestsHeadStart)
 		do()
 	}
-}
-
-func afterSignal(do func()) {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
-	<-signals
-	do()
 }
 
 func (s *supervisor) reap() (int, error) {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cordon/cordon/core/internal/guest/wire"
+	"github.com/cordon/cordon/sdk/pty"
 )
 
 func (g *guest) start(c *channel, request wire.Message) {
@@ -143,7 +144,7 @@ func (g *guest) openTerminal(socket []*os.File) ([]*os.File, error) {
 	if len(socket) != 1 {
 		return nil, wire.ErrMalformed
 	}
-	master, slave, err := openPty()
+	master, slave, err := pty.Open()
 	if err != nil {
 		return nil, err
 	}

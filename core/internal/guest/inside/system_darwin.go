@@ -1,11 +1,8 @@
 package inside
 
 import (
-	"os"
 	"sync"
 	"syscall"
-
-	"github.com/creack/pty"
 )
 
 // shield has nothing to do: Seatbelt refuses access to other tasks.
@@ -16,5 +13,3 @@ func awaitChild(mutex *sync.Mutex, status *syscall.WaitStatus) (int, error) {
 	defer mutex.Lock()
 	return syscall.Wait4(-1, status, syscall.WUNTRACED, nil)
 }
-
-func openPty() (master, slave *os.File, err error) { return pty.Open() }

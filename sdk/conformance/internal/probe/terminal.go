@@ -11,8 +11,9 @@ import (
 	"syscall"
 	"unsafe"
 
-	"github.com/creack/pty"
+	"github.com/cordon/cordon/sdk/pty"
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 )
 
 // Operations on terminals.
@@ -115,7 +116,7 @@ func interact() error {
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, unix.SIGINT, unix.SIGWINCH, unix.SIGCONT)
 	printSize := func() {
-		rows, columns, _ := pty.Getsize(os.Stdin)
+		columns, rows, _ := term.GetSize(0)
 		fmt.Printf("size %dx%d\n", columns, rows)
 	}
 	go func() {
