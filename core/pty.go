@@ -5,9 +5,8 @@ import (
 	"os"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/cordon/cordon/core/internal/guest"
+	"github.com/cordon/cordon/sdk/pty"
 )
 
 // Pty is the outer end of a command's terminal, for a caller that is itself the
@@ -32,7 +31,7 @@ func (c *Cmd) StartPty(rows, columns uint16) (*Pty, error) {
 		return nil, err
 	}
 	defer ends.Slave.Close()
-	_ = unix.IoctlSetWinsize(int(ends.Slave.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: columns})
+	_ = pty.Resize(ends.Slave, rows, columns)
 	p := &Pty{Master: ends.Master, leader: ends.Leader}
 	request := c.request()
 	request.Files = append([]*os.File{ends.Slave, ends.Slave, ends.Slave}, c.ExtraFiles...)
