@@ -16,21 +16,29 @@ import (
 	"github.com/cordon/cordon/tests/harness"
 )
 
-// BenchmarkWork times commands, without the sandbox's start, in a checkout of 10,000 files.
+// BenchmarkWork times commands, without the sandbox's start, in a checkout of two trees: Go's
+// own source, and 10,000 files of five bytes, where nothing dilutes the cost for each file.
 func BenchmarkWork(b *testing.B) {
 	w := checkout(b)
-	fill(b, w.Work+"/src", 10000, 100, false)
+	fill(b, w.Work+"/tiny", 10000, 100, false)
 	goTool, _ := filepath.EvalSymlinks(testenv.Need(b, "go"))
 	w.Env = append(w.Env, "PATH="+filepath.Dir(goTool)+":/usr/bin:/bin")
 	w.Write("work/go.mod", "module example.com/work\ngo 1.26\n")
 	w.Write("work/main.go", "package main\nimport \"fmt\"\nfunc main() { fmt.Println() }\n")
 	shell := func(script string) func() error { return func() error { return w.Command("sh", "-c", script).Run() } }
+	source := filepath.Dir(filepath.Dir(goTool)) + "/src"
+	if err := os.CopyFS(w.Work+"/real", os.DirFS(source)); err != nil {
+		b.Fatal(err)
+	}
 	w.Finish(w.Command("git", "add", ".")).Expect(0)
 	for _, job := range []struct{ name, script, reset string }{
-		{"read a large tree", "grep -rc nowhere " + filepath.Dir(filepath.Dir(goTool)) + "/src > /dev/null", "true"},
+		{"read a tree in the checkout", "grep -rc nowhere real | cat", "true"},
+		{"read a tree outside it", "grep -rc nowhere " + source + " | cat", "true"},
 		{"go build, cold cache", "GOCACHE=$PWD/build/cache GOFLAGS=-buildvcs=false go build -o build/main .", "rm -rf build/*"},
-		{"git checkout, existing directories", "git checkout -q -- src", "find src -type f -delete"},
-		{"git checkout, new directories", "git checkout -q -- src", "rm -rf src"},
+		{"git checkout, real files, existing directories", "git checkout -q -- real", "find real -type f -delete"},
+		{"git checkout, real files, new directories", "git checkout -q -- real", "rm -rf real"},
+		{"git checkout, tiny files, existing directories", "git checkout -q -- tiny", "find tiny -type f -delete"},
+		{"git checkout, tiny files, new directories", "git checkout -q -- tiny", "rm -rf tiny"},
 	} {
 		b.Run(job.name, func(b *testing.B) {
 			w.Mkdir("work/build")

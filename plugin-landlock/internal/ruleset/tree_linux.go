@@ -9,6 +9,7 @@ package ruleset
 import (
 	"path"
 	"strings"
+	"unicode"
 
 	"github.com/cordon/cordon/sdk/policy"
 	"golang.org/x/sys/unix"
@@ -81,7 +82,9 @@ func (n *node) add(name, path string, access policy.Access) {
 	}
 }
 
-func fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
+func fold(name string) string {
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
+}
 
 // component returns the name after the slash at path[start], and where it ends.
 func component(path string, start int) (name string, end int) {

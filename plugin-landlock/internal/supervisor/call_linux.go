@@ -3,7 +3,6 @@ package supervisor
 import (
 	"bytes"
 	"errors"
-	"runtime"
 	"strconv"
 	"unsafe"
 
@@ -16,8 +15,6 @@ import (
 const (
 	// pass leaves the call to the kernel, whose own rules must still decide it.
 	pass unix.Errno = 1<<16 + iota
-	// answered means that the caller already has its result.
-	answered
 	// needless means success, with nothing left to do.
 	needless
 )
@@ -43,6 +40,9 @@ type call struct {
 	status string
 	times  timeFormat
 	buffer [unix.PathMax]byte
+	// held is set while this worker keeps to one of its processors.
+	held       bool
+	processors unix.CPUSet
 }
 
 func (c *call) tid() int { return int(c.thread) }
@@ -60,8 +60,6 @@ func (c *call) answer(err error) {
 	switch errno, isErrno := errors.AsType[unix.Errno](err); {
 	case err == nil, errno == needless:
 		response.value = int64(c.value)
-	case errno == answered:
-		return
 	case errno == pass:
 		response.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 	case isErrno:
@@ -74,35 +72,6 @@ func (c *call) answer(err error) {
 			return
 		}
 	}
-}
-
-// install gives the caller a copy of fd, and returns its number there.
-func (c *call) install(fd int, closeOnExec bool, flags uint32) (int, error) {
-	request := struct {
-		id                               uint64
-		flags, source, target, openFlags uint32
-	}{id: c.id, flags: flags, source: uint32(fd)}
-	if closeOnExec {
-		request.openFlags = unix.O_CLOEXEC
-	}
-	// Interrupted here, the kernel would answer the call with 0 and no descriptor.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	all, before := unix.Sigset_t{}, unix.Sigset_t{}
-	all.Val[0] = ^all.Val[0]
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &before)
-	number, err := ioctl(c.Listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
-	return number, err
-}
-
-// handOver makes fd the result of a call with these open flags, and closes it here.
-func (c *call) handOver(fd, flags int) error {
-	defer unix.Close(fd)
-	if _, err := c.install(fd, flags&unix.O_CLOEXEC != 0, unix.SECCOMP_ADDFD_FLAG_SEND); err != nil {
-		return err
-	}
-	return answered
 }
 
 // read fills into from the caller's memory.

@@ -16,7 +16,7 @@ func (c *call) explainExec() error {
 	}
 	p, err := c.locate(dir, address, true)
 	switch {
-	case err != nil || !p.exists || p.held != nil:
+	case err != nil || p.held != nil || p.kind() == 0:
 	case c.access(p.path) == policy.Closed:
 		c.report(refusal.Refusal{Operation: refusal.Execute, Target: p.path})
 	case !c.Tree.Executes(p.path) && p.kind() == unix.S_IFREG && unix.Access(p.path, unix.X_OK) == nil:

@@ -43,7 +43,7 @@ func (c *call) newSocket() error {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	if err = unix.Fstat(fd, &stat); err == nil {
-		kept.there.fd, err = c.install(fd, c.arg(1)&unix.SOCK_CLOEXEC != 0, unix.SECCOMP_ADDFD_FLAG_SEND)
+		kept.there.fd, err = c.install(fd, c.arg(1)&unix.SOCK_CLOEXEC != 0)
 	}
 	if err != nil {
 		unix.Close(fd)
@@ -56,7 +56,8 @@ func (c *call) newSocket() error {
 		k.sweeping = true
 		time.AfterFunc(sweepInterval, k.sweep)
 	}
-	return answered
+	c.value = kept.there.fd
+	return nil
 }
 
 // keptSocketAt copies the socket at the caller's fd. For one that we no longer

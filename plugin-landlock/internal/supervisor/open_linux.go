@@ -82,10 +82,8 @@ func (c *call) openPlace(p place, flags int) error {
 
 // refuseAt refuses a call on p, unless it could not have worked anywhere.
 func (c *call) refuseAt(operation refusal.Operation, p place) error {
-	if !p.exists {
-		if err := p.inParent(func(int) error { return nil }); err != nil {
-			return err
-		}
+	if err := p.inParent(func(int) error { return nil }); err != nil {
+		return err
 	}
 	return c.refuse(operation, p.path)
 }
@@ -119,19 +117,7 @@ func (c *call) performOpen(p place, flags int) error {
 	if err != nil {
 		return err
 	}
-	if flags&unix.O_ACCMODE == unix.O_RDONLY || !isProgram(fd) {
-		return c.handOver(fd, flags)
-	}
-	// The caller may run it at once, which fails while our copy is open for
-	// writing. So that is closed before the answer, at the cost of a round trip.
-	defer unix.Close(fd)
-	c.value, err = c.install(fd, flags&unix.O_CLOEXEC != 0, 0)
-	return err
-}
-
-func isProgram(fd int) bool {
-	var stat unix.Stat_t
-	return unix.Fstat(fd, &stat) == nil && stat.Mode&0o111 != 0
+	return c.handOver(fd, flags)
 }
 
 // masked applies the caller's umask to the mode of a new file in dir. As in the

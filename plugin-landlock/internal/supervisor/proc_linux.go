@@ -29,9 +29,14 @@ func readSmall(path string) string {
 		return ""
 	}
 	defer unix.Close(fd)
+	text, _ := readStart(fd)
+	return text
+}
+
+func readStart(fd int) (string, error) {
 	var buffer [4096]byte
-	n, _ := unix.Read(fd, buffer[:])
-	return string(buffer[:max(n, 0)])
+	n, err := unix.Pread(fd, buffer[:], 0)
+	return string(buffer[:max(n, 0)]), err
 }
 
 func readStatus(pid int) string { return readSmall(procFile(pid, "status")) }
@@ -49,7 +54,7 @@ func number(text, name string, base int) int {
 
 func (c *call) loadStatus() string {
 	if c.status == "" {
-		c.status = readStatus(c.tid())
+		c.status = c.entries.status(c.tid())
 	}
 	return c.status
 }

@@ -4,7 +4,6 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/cordon/cordon/plugin-landlock/internal/plan"
 	"github.com/cordon/cordon/sdk/policy"
@@ -21,7 +20,8 @@ const maxLinks = 40
 
 // place is where a caller's path leads.
 type place struct {
-	path   string
+	path string
+	// exists may also be set, if links were followed, for a path that leads through a file.
 	exists bool
 	// slash is "/" if the path ended in one or in a dot, and so must be a directory.
 	slash string
@@ -96,7 +96,7 @@ func (c *call) resolve(dir int, name string, follow bool) (place, error) {
 	base := "/"
 	if name[0] != '/' {
 		var err error
-		switch base, err = c.bases.read(descriptor{c.tid(), dir}, c.buffer[:]); {
+		switch base, err = c.entries.link(descriptor{c.tid(), dir}, c.buffer[:]); {
 		case err == unix.ENOENT:
 			return place{}, unix.EBADF
 		case err != nil:
@@ -114,16 +114,18 @@ func (c *call) resolve(dir int, name string, follow bool) (place, error) {
 
 	if !p.dotted && !strings.Contains(name, "../") { // most paths cross no link, and take one look
 		p.path = path.Join(base, name)
-		flags := unix.O_PATH
-		if !follow {
-			flags |= unix.O_NOFOLLOW
+		flags := unix.O_PATH | unix.O_NOFOLLOW
+		if follow {
+			flags = unix.O_PATH | unix.O_DIRECTORY // a file then leaves no descriptor to close
 		}
-		switch fd, err := openExact(p.path, flags, 0); err {
-		case nil:
+		switch fd, err := openExact(p.path, flags, 0); {
+		case err == nil:
 			unix.Close(fd)
+			fallthrough
+		case err == unix.ENOTDIR && follow:
 			p.exists = true
-			return p, nil
-		case unix.ENOENT:
+			fallthrough
+		case err == unix.ENOENT:
 			return p, nil
 		}
 	}
@@ -194,37 +196,6 @@ func readlinkAt(dir int, path string, buffer []byte) (string, error) {
 		return "", unix.ENAMETOOLONG
 	}
 	return string(buffer[:n]), nil
-}
-
-// linkCache holds recently used links such as /proc/PID/cwd open, since looking
-// one up costs more than reading it. Each still tells the truth of the moment,
-// and fails once its thread is gone.
-type linkCache struct {
-	mutex sync.Mutex
-	slots [32]struct {
-		of descriptor
-		fd int
-	}
-}
-
-func (l *linkCache) read(d descriptor, buffer []byte) (string, error) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	slot := &l.slots[uint(5*d.pid+d.fd)%uint(len(l.slots))]
-	if slot.of == d {
-		if text, err := readlinkAt(slot.fd, "", buffer); err == nil {
-			return text, nil
-		}
-	}
-	fd, err := unix.Open(d.link(), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return "", err
-	}
-	if slot.of.pid != 0 {
-		unix.Close(slot.fd)
-	}
-	slot.of, slot.fd = d, fd
-	return readlinkAt(fd, "", buffer)
 }
 
 // descriptorAt recognises /proc/PID/fd/N for a process of the sandbox.

@@ -48,7 +48,7 @@ type supervisor struct {
 	pid int
 	workers
 
-	bases     linkCache
+	entries   procEntries
 	shielded  shielded
 	terminals terminals
 	shm       sharedMemory

@@ -66,13 +66,14 @@ func (c *call) newNotifier() error {
 		return err
 	}
 	there := descriptor{pid: c.process()}
-	if there.fd, err = c.install(fd, c.arg(0)&unix.IN_CLOEXEC != 0, unix.SECCOMP_ADDFD_FLAG_SEND); err != nil {
+	if there.fd, err = c.install(fd, c.arg(0)&unix.IN_CLOEXEC != 0); err != nil {
 		unix.Close(fd)
 		return err
 	}
 	k.drop(func(n keptNotifier) bool { return n.there == there })
 	k.all = append(k.all, keptNotifier{fd, there})
-	return answered
+	c.value = there.fd
+	return nil
 }
 
 func (k *keptNotifiers) drop(gone func(keptNotifier) bool) {

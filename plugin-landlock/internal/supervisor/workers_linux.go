@@ -45,17 +45,22 @@ func (s *supervisor) ensureWorker() bool {
 func (s *supervisor) work() {
 	defer s.alive.Add(-1)
 	c := &call{supervisor: s}
-	for c.receive() && !s.ending.Load() {
+	defer c.roam()
+	for previous := c.thread; c.receive() && !s.ending.Load(); previous = c.thread {
 		s.waiting.Add(-1)
 		s.received.Add(1)
 		s.watchForStalls()
 		result := c.dispatch()
+		if previous != c.thread { // only a run of calls from one thread is worth staying for
+			c.roam()
+		}
 		needed := s.waiting.CompareAndSwap(0, 1)
 		c.answer(result)
 		if !needed {
 			return
 		}
 		if s.yield.Swap(false) {
+			c.roam()
 			runtime.Gosched()
 		}
 	}

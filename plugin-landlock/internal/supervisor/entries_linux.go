@@ -1,0 +1,58 @@
+package supervisor
+
+import (
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// procEntries holds recently used entries of /proc/PID open, since looking one up costs
+// more than reading it. Each still tells the truth of the moment, and fails once its
+// thread is gone.
+type procEntries struct {
+	mutex sync.Mutex
+	slots [32]struct {
+		of descriptor
+		fd int
+	}
+}
+
+// statusEntry stands in a descriptor's place for the thread's status.
+const statusEntry = -1
+
+// link reads where a descriptor, or the working directory, leads.
+func (e *procEntries) link(d descriptor, buffer []byte) (string, error) {
+	if d.fd == statusEntry {
+		return "", unix.ENOENT
+	}
+	return e.read(d,
+		func() (int, error) { return unix.Open(d.link(), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0) },
+		func(fd int) (string, error) { return readlinkAt(fd, "", buffer) })
+}
+
+// status is empty for a thread that is gone.
+func (e *procEntries) status(tid int) string {
+	text, _ := e.read(descriptor{tid, statusEntry},
+		func() (int, error) { return unix.Open(procFile(tid, "status"), unix.O_RDONLY|unix.O_CLOEXEC, 0) }, readStart)
+	return text
+}
+
+func (e *procEntries) read(key descriptor, open func() (int, error), read func(fd int) (string, error)) (string, error) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	slot := &e.slots[uint(5*key.pid+key.fd)%uint(len(e.slots))]
+	if slot.of == key {
+		if text, err := read(slot.fd); err == nil {
+			return text, nil
+		}
+	}
+	fd, err := open()
+	if err != nil {
+		return "", err
+	}
+	if slot.of.pid != 0 {
+		unix.Close(slot.fd)
+	}
+	slot.of, slot.fd = key, fd
+	return read(fd)
+}
