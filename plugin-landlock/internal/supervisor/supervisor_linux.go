@@ -99,8 +99,8 @@ func prepareProcess() {
 	unix.Umask(0)                         // each caller's own is applied instead
 	name := []byte("cordon-landlock\x00") // else ps may show "exe"
 	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&name[0])), 0)
-	// With a P to spare, a worker keeps its own while it waits for the next call.
-	runtime.GOMAXPROCS(4)
+	// With a P to spare, each worker keeps its own while it waits for the next call.
+	runtime.GOMAXPROCS(mostWaiting() + 2)
 }
 
 // limitDescriptors lets us open as many as the account may, less spare.

@@ -16,9 +16,13 @@ const stallCheck = 5 * time.Millisecond
 // on threads. A supervisor that crashed could not end the sandbox's processes.
 const maxWorkers = 4096
 
-// workers keeps one worker waiting for calls. The kernel wakes every waiter for
-// each call, so a second would double the cost. Another starts only when the
-// first is about to block, or turns out to be slow, as on a network file system.
+// mostWaiting bounds the workers that stay for a busy sandbox.
+func mostWaiting() int { return min(2*runtime.NumCPU(), 8) }
+
+// workers keeps few workers waiting for calls, and mostly one: the kernel wakes every
+// waiter for each call. Another starts when calls queue up, when the last is about to
+// block, or when it turns out to be slow, as on a network file system. One leaves at
+// each stall check.
 type workers struct {
 	alive, waiting atomic.Int32
 	received       atomic.Uint64
@@ -47,21 +51,38 @@ func (s *supervisor) work() {
 	c := &call{supervisor: s}
 	defer c.roam()
 	for previous := c.thread; c.receive() && !s.ending.Load(); previous = c.thread {
-		s.waiting.Add(-1)
+		alternating := previous != c.thread
+		last := s.waiting.Add(-1) == 0
+		if last && alternating && int(s.alive.Load()) < mostWaiting() && events(c.Listener, unix.POLLIN)&unix.POLLIN != 0 {
+			s.ensureWorker()
+		}
 		s.received.Add(1)
 		s.watchForStalls()
 		result := c.dispatch()
-		if previous != c.thread { // only a run of calls from one thread is worth staying for
+		yield := s.yield.Swap(false)
+		if alternating || yield { // only a run of calls from one thread is worth staying for
 			c.roam()
 		}
-		needed := s.waiting.CompareAndSwap(0, 1)
+		stays := s.rejoin(yield)
 		c.answer(result)
-		if !needed {
+		if !stays {
 			return
 		}
-		if s.yield.Swap(false) {
-			c.roam()
+		if yield {
 			runtime.Gosched()
+		}
+	}
+}
+
+// rejoin counts a worker as waiting again, unless enough others are.
+func (s *supervisor) rejoin(thinning bool) bool {
+	for {
+		others := s.waiting.Load()
+		if thinning && others > 0 || int(others) >= mostWaiting() {
+			return false
+		}
+		if s.waiting.CompareAndSwap(others, others+1) {
+			return true
 		}
 	}
 }
