@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"syscall"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/cordon/cordon/core/internal/resolve"
 	"github.com/cordon/cordon/core/internal/rundir"
 	"github.com/cordon/cordon/core/internal/stack"
-	"github.com/cordon/cordon/internal/excerpt"
 )
 
 const (
@@ -79,13 +77,6 @@ func (s *Sandbox) aborter() func(dir string) {
 	}
 }
 
-// launcher is the outermost process of a sandbox.
-type launcher struct {
-	cmd        *exec.Cmd
-	complaints excerpt.Buffer
-	exited     chan struct{}
-}
-
 func (s *Sandbox) startLauncher(chosen stack.Launch, canary string, dir *rundir.Dir) error {
 	argv := slices.Concat(chosen.Argv, inside.Role.Argv(s.host.options.Binary, canary))
 	lifeline, err := dir.Lifeline()
@@ -111,13 +102,10 @@ func (s *Sandbox) startLauncher(chosen stack.Launch, canary string, dir *rundir.
 		}
 		theirs = append(theirs, file)
 	}
-	l := &launcher{exited: make(chan struct{})}
-	l.cmd = &exec.Cmd{
-		Path: argv[0], Args: argv, Env: append([]string{}, chosen.Env...), Dir: "/",
-		Stderr: &l.complaints, ExtraFiles: slices.Insert(slices.Clone(theirs), 1, lifeline),
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, WaitDelay: stopGrace / 10,
-	}
-	if err := s.launch.limits.start(l.cmd); err != nil {
+	l := newLauncher(argv, chosen.Env, slices.Insert(slices.Clone(theirs), 1, lifeline))
+	if early := s.launch.early.take(l.cmd); early != nil {
+		l = early
+	} else if err := s.launch.limits.start(l.cmd); err != nil {
 		s.guest.Close()
 		if _, notStarted := errors.AsType[*os.PathError](err); notStarted {
 			return &launchError{s.backend, err.Error()}
@@ -155,19 +143,4 @@ func (s *Sandbox) stopLauncher() {
 		}
 	}
 	<-s.launcher.exited
-}
-
-func (l *launcher) signal(signal syscall.Signal) {
-	select {
-	case <-l.exited:
-	default:
-		_ = syscall.Kill(-l.cmd.Process.Pid, signal)
-	}
-}
-
-func (l *launcher) lastWords() string {
-	if text := l.complaints.String(); text != "" {
-		return text
-	}
-	return "its launcher ended with " + l.cmd.ProcessState.String()
 }

@@ -97,7 +97,7 @@ func defaultLogger(name string) hclog.Logger {
 }
 
 func (h *Host) findBackends(catalog plugins.Catalog) error {
-	h.backends = &stack.Backends{Auto: catalog.Auto, Options: map[string]sdk.Options{}}
+	h.backends = &stack.Backends{Auto: catalog.Auto, OwnLaunchers: catalog.OwnLaunchers, Options: map[string]sdk.Options{}}
 	pins := map[string]string{}
 	for name, plugin := range h.options.Config.Plugins {
 		pins[name] = plugin.SHA256

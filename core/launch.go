@@ -52,13 +52,19 @@ type launch struct {
 	resolved *resolve.Resolved
 	network  *network
 	limits   *limits
+	early    *earlyLauncher
 }
 
 // Start returns a sandbox whose confinement has been proved, or an error and no
 // process. The context bounds only the start.
 func (h *Host) Start(ctx context.Context, spec Spec) (_ *Sandbox, err error) {
-	l, err := h.resolve(spec)
+	l, err := h.newLaunch(spec)
 	if err != nil {
+		return nil, err
+	}
+	l.early = h.startEarly(l)
+	defer l.early.discard()
+	if err := h.resolvePolicy(l); err != nil {
 		return nil, err
 	}
 	dir, err := h.beginStart()
@@ -106,28 +112,40 @@ func (h *Host) beginStart() (*rundir.Dir, error) {
 }
 
 // resolve works out the policy without changing anything.
-func (h *Host) resolve(spec Spec) (l *launch, err error) {
+func (h *Host) resolve(spec Spec) (*launch, error) {
+	l, err := h.newLaunch(spec)
+	if err != nil {
+		return nil, err
+	}
+	return l, h.resolvePolicy(l)
+}
+
+// newLaunch finds the profile and the policies as they are written.
+func (h *Host) newLaunch(spec Spec) (l *launch, err error) {
 	l = &launch{spec: spec, id: strings.ToLower(rand.Text()[:10])}
 	l.temp = filepath.Join(h.places.ownRuntime, l.id)
 	if l.profile, err = h.findProfile(spec); err != nil {
 		return nil, err
 	}
-	if l.layers, err = h.options.Config.Layers(l.profile.policies, spec.Policy); err != nil {
-		return nil, err
-	}
+	l.layers, err = h.options.Config.Layers(l.profile.policies, spec.Policy)
+	return l, err
+}
+
+func (h *Host) resolvePolicy(l *launch) (err error) {
+	spec := l.spec
 	l.place = resolve.Place{User: l.profile.user, Profile: l.profile.path, Home: h.places.home, Dir: h.options.Dir}
 	if spec.Dir != "" {
 		if l.place.Dir, err = l.place.Path(config.Item{Value: spec.Dir, Origin: config.Origin{File: "-C"}}); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	hostEntries, err := h.hostEntries(l)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	profileEntries, err := l.profile.entries(l)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	temp := resolve.Fixed(resolve.Own, policy.Write, l.temp, "built-in: the temporary directory")
 	temp.Make = true
@@ -136,13 +154,13 @@ func (h *Host) resolve(spec Spec) (l *launch, err error) {
 		Interpreters: l.profile.contents.interpreters,
 		Environ:      h.options.Environ, Temp: l.temp, Entries: slices.Concat(hostEntries, profileEntries, []resolve.Entry{temp}),
 	}); err != nil {
-		return nil, err
+		return err
 	}
 	if l.network, err = h.parseNetwork(l); err != nil {
-		return nil, err
+		return err
 	}
 	l.limits, err = h.parseLimits(l)
-	return l, err
+	return err
 }
 
 // makePlaces creates the profile and the other directories that are made on first use.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 
 	"github.com/cordon/cordon/sdk/policy"
@@ -23,6 +24,8 @@ type Catalog struct {
 	Backends   []string
 	// Auto is the order in which backend "auto" tries them.
 	Auto []Choice
+	// OwnLaunchers are the backends whose launcher is Executable itself.
+	OwnLaunchers []string
 }
 
 // Choice is one step of Catalog.Auto.
@@ -30,6 +33,11 @@ type Choice struct {
 	Backend string
 	// When, if set, limits the step to policies that need one of these features.
 	When policy.Features
+}
+
+// Suits reports whether the step is for a policy with these needs.
+func (c Choice) Suits(needs policy.Features) bool {
+	return len(c.When) == 0 || slices.ContainsFunc(c.When, needs.Has)
 }
 
 var own atomic.Pointer[Catalog]

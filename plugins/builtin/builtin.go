@@ -54,6 +54,8 @@ func Init() {
 	if err != nil {
 		return // core.Open then asks for the path of a binary
 	}
-	plugins.Register(plugins.Catalog{Executable: executable, Backends: slices.Sorted(maps.Keys(backends)), Auto: auto()})
+	plugins.Register(plugins.Catalog{
+		Executable: executable, Backends: slices.Sorted(maps.Keys(backends)), Auto: auto(), OwnLaunchers: []string{"landlock"},
+	})
 	session.Init()
 }

@@ -1,7 +1,6 @@
 package bench_test
 
 import (
-	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -48,13 +47,21 @@ func BenchmarkNewSandboxWithAWarmPlugin(b *testing.B) {
 	host := openHost(b, w, config.Config{})
 	contenders := []contender{bareBubblewrap(w)}
 	for _, backend := range harness.Backends() {
-		contenders = append(contenders, contender{name: "Go API, " + backend, run: func() error {
-			sandbox, err := host.Start(b.Context(), core.Spec{Policy: config.Policy{Backend: backend}})
-			if err != nil {
+		var sandbox *core.Sandbox
+		run := func() (err error) {
+			if sandbox, err = host.Start(b.Context(), core.Spec{Policy: config.Policy{Backend: backend}}); err != nil {
 				return err
 			}
-			return errors.Join(sandbox.Command("/bin/true").Run(), sandbox.Close())
-		}})
+			return sandbox.Command("/bin/true").Run()
+		}
+		contenders = append(contenders,
+			contender{name: "Go API, " + backend, run: run, reset: func() error { return sandbox.Close() }},
+			contender{name: "the same with Close, " + backend, run: func() error {
+				if err := run(); err != nil {
+					return err
+				}
+				return sandbox.Close()
+			}})
 	}
 	compare(b, contenders...)
 }

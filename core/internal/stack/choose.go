@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/core/config"
+	"github.com/cordon/cordon/plugins"
 	"github.com/cordon/cordon/sdk/policy"
 )
 
@@ -36,8 +37,7 @@ func (b *Backends) Choose(ctx context.Context, job Job) (Launch, error) {
 	needs := job.Policy.Needs()
 	var tried, passedOver, refusals []string
 	for _, choice := range b.Auto {
-		wanted := slices.IndexFunc(choice.When, needs.Has)
-		if len(choice.When) > 0 && wanted < 0 || slices.Contains(tried, choice.Backend) {
+		if !choice.Suits(needs) || slices.Contains(tried, choice.Backend) {
 			continue
 		}
 		tried = append(tried, choice.Backend)
@@ -49,13 +49,22 @@ func (b *Backends) Choose(ctx context.Context, job Job) (Launch, error) {
 			continue
 		}
 		reason := "auto: the first backend that holds this policy"
-		if wanted >= 0 {
+		if wanted := slices.IndexFunc(choice.When, needs.Has); wanted >= 0 {
 			reason = fmt.Sprintf("auto: preferred since the policy needs %s", choice.When[wanted])
 		}
 		launch.Reason = strings.Join(append([]string{reason}, passedOver...), "; ")
 		return launch, err
 	}
 	return Launch{}, fmt.Errorf("no backend can hold this policy on this host; see: cordon doctor\n%s", strings.Join(refusals, "\n"))
+}
+
+// LaunchesItself guesses, without asking a plugin, whether the launcher of a policy
+// with these needs will be Cordon's own binary.
+func (b *Backends) LaunchesItself(name string, needs policy.Features) bool {
+	if first := slices.IndexFunc(b.Auto, func(c plugins.Choice) bool { return c.Suits(needs) }); name == Auto && first >= 0 {
+		name = b.Auto[first].Backend
+	}
+	return slices.Contains(b.OwnLaunchers, name)
 }
 
 func (b *Backends) prepare(ctx context.Context, name string, job Job) (Launch, error) {

@@ -25,6 +25,8 @@ type Backends struct {
 	Plugins *plugins.Manager
 	Auto    []plugins.Choice
 	Options map[string]sdk.Options
+	// OwnLaunchers is that of the catalog.
+	OwnLaunchers []string
 
 	mutex     sync.Mutex
 	described map[string]description
