@@ -6,8 +6,6 @@ import (
 	"os"
 	"strconv"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // KeepFromChildren marks every descriptor from first on as close-on-exec.
@@ -26,6 +24,6 @@ func KeepFromChildren(first int) {
 // Inherited reports whether fd is open and came from the parent. It can tell only
 // before KeepFromChildren.
 func Inherited(fd int) bool {
-	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	return err == nil && flags&unix.FD_CLOEXEC == 0 && fd == int(int32(fd))
+	flags, _, errno := syscall.Syscall(syscall.SYS_FCNTL, uintptr(fd), syscall.F_GETFD, 0)
+	return errno == 0 && flags&syscall.FD_CLOEXEC == 0 && fd == int(int32(fd))
 }

@@ -2,10 +2,11 @@ package fds
 
 import (
 	"math"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 )
 
 func markRange(first int) bool {
-	return unix.CloseRange(uint(first), math.MaxInt32, unix.CLOSE_RANGE_CLOEXEC) == nil
+	const closeRange, closeOnExec = 436, 4
+	_, _, errno := syscall.Syscall(closeRange, uintptr(first), math.MaxInt32, closeOnExec)
+	return errno == 0
 }

@@ -1,16 +1,19 @@
 package proctree
 
 import (
+	"bytes"
 	"os"
 	"strconv"
-	"strings"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 )
 
 // Adopt makes this process the parent of every descendant that loses its own.
 func Adopt() error {
-	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+	const setChildSubreaper = 36
+	if _, _, errno := syscall.Syscall(syscall.SYS_PRCTL, setChildSubreaper, 1, 0); errno != 0 {
+		return os.NewSyscallError("prctl", errno)
+	}
+	return nil
 }
 
 // children asks the kernel's own list, and scans /proc where that is not built in.
@@ -21,8 +24,8 @@ func children() []int {
 		if err != nil {
 			return scanForChildren()
 		}
-		for field := range strings.FieldsSeq(string(list)) {
-			if pid, err := strconv.Atoi(field); err == nil {
+		for field := range bytes.FieldsSeq(list) {
+			if pid, err := strconv.Atoi(string(field)); err == nil {
 				pids = append(pids, pid)
 			}
 		}
@@ -34,9 +37,9 @@ func children() []int {
 func scanForChildren() []int {
 	var pids []int
 	for _, name := range names("/proc") {
-		pid, err := strconv.Atoi(name)
-		var info unix.Siginfo
-		if err == nil && unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) == nil {
+		const byPID, peek = 1, syscall.WEXITED | syscall.WNOHANG | syscall.WNOWAIT | syscall.WALL
+		pid, _ := strconv.Atoi(name)
+		if _, _, errno := syscall.Syscall6(syscall.SYS_WAITID, byPID, uintptr(pid), 0, peek, 0, 0); errno == 0 {
 			pids = append(pids, pid)
 		}
 	}
@@ -73,9 +76,9 @@ func descends(pid int, ours map[int]bool) bool {
 // parentOf is 0 for a process that is gone or hidden.
 func parentOf(pid int) int {
 	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
-	_, rest, _ := strings.Cut(string(status), "\nPPid:\t")
-	line, _, _ := strings.Cut(rest, "\n")
-	parent, _ := strconv.Atoi(line)
+	_, rest, _ := bytes.Cut(status, []byte("\nPPid:\t"))
+	line, _, _ := bytes.Cut(rest, []byte("\n"))
+	parent, _ := strconv.Atoi(string(line))
 	return parent
 }
 

@@ -3,8 +3,8 @@ package pty
 
 import (
 	"os"
-
-	"golang.org/x/sys/unix"
+	"syscall"
+	"unsafe"
 )
 
 // Open returns both ends of a new terminal. The slave's name is its path.
@@ -12,7 +12,14 @@ func Open() (master, slave *os.File, err error) { return open() }
 
 // Resize sets the size of a terminal through either end.
 func Resize(end *os.File, rows, columns uint16) error {
-	return os.NewSyscallError("ioctl", unix.IoctlSetWinsize(int(end.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: columns}))
+	return ioctl(end, syscall.TIOCSWINSZ, unsafe.Pointer(&[4]uint16{rows, columns}))
+}
+
+func ioctl(end *os.File, request uintptr, argument unsafe.Pointer) error {
+	if _, _, errno := syscall.Syscall(syscall.SYS_IOCTL, end.Fd(), request, uintptr(argument)); errno != 0 {
+		return os.NewSyscallError("ioctl", errno)
+	}
+	return nil
 }
 
 // Attach opens a terminal of this size, and returns its master once start has given

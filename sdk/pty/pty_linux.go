@@ -4,8 +4,7 @@ import (
 	"os"
 	"strconv"
 	"syscall"
-
-	"golang.org/x/sys/unix"
+	"unsafe"
 )
 
 // open does without creack/pty, which hands the kernel the address of a variable on
@@ -17,9 +16,9 @@ func open() (master, slave *os.File, err error) {
 		return nil, nil, err
 	}
 	master = os.NewFile(uintptr(fd), "ptmx")
-	number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
-	if err == nil {
-		err = unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0)
+	var number, unlocked uint32
+	if err = ioctl(master, syscall.TIOCGPTN, unsafe.Pointer(&number)); err == nil {
+		err = ioctl(master, syscall.TIOCSPTLCK, unsafe.Pointer(&unlocked))
 	}
 	path := "/dev/pts/" + strconv.Itoa(int(number))
 	if err == nil {

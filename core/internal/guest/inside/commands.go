@@ -1,22 +1,24 @@
 package inside
 
 import (
+	"bytes"
 	"errors"
 	"os"
-	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
+	"unsafe"
 
 	"github.com/cordon/cordon/core/internal/guest/wire"
 	"github.com/cordon/cordon/sdk/pty"
 )
 
+// The modes of access(2).
+const exists, canSearch = 0, 1
+
 func (g *guest) start(c *channel, request wire.Message) {
 	cmd, err := request.Command()
 	if err == nil {
 		// The child's own failure would not tell its chdir from its exec.
-		err = syscall.Access(cmd.Dir+"/.", unix.X_OK)
+		err = syscall.Access(cmd.Dir+"/.", canSearch)
 	}
 	if err != nil {
 		c.reply(request, wire.StepDirectory, err)
@@ -60,21 +62,22 @@ func spawn(cmd wire.Command, attributes *syscall.ProcAttr) (int, error) {
 
 func candidates(cmd wire.Command) []string {
 	name := cmd.Argv[0]
-	if name == "" || strings.Contains(name, "/") {
+	if name == "" || bytes.ContainsRune([]byte(name), '/') {
 		return []string{name}
 	}
-	search := "/usr/bin:/bin"
+	search := []byte("/usr/bin:/bin")
 	for _, variable := range cmd.Env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+		if value, ok := bytes.CutPrefix([]byte(variable), []byte("PATH=")); ok {
 			search = value
 		}
 	}
 	var paths []string
-	for dir := range strings.SplitSeq(search, ":") {
-		if !strings.HasPrefix(dir, "/") {
+	for entry := range bytes.SplitSeq(search, []byte(":")) {
+		dir := string(entry)
+		if dir == "" || dir[0] != '/' {
 			dir = cmd.Dir + "/" + dir
 		}
-		if syscall.Access(dir+"/"+name, unix.F_OK) == nil {
+		if syscall.Access(dir+"/"+name, exists) == nil {
 			paths = append(paths, dir+"/"+name)
 		}
 	}
@@ -88,7 +91,8 @@ func (g *guest) signal(c *channel, request wire.Message) {
 	switch {
 	case !running:
 	case request.Kind == wire.Foreground:
-		_ = unix.IoctlSetPointerInt(terminalFD, unix.TIOCSPGRP, pid)
+		group := int32(pid)
+		_, _, _ = syscall.Syscall(syscall.SYS_IOCTL, terminalFD, syscall.TIOCSPGRP, uintptr(unsafe.Pointer(&group)))
 	case request.Kind == wire.SignalGroup:
 		_ = syscall.Kill(-pid, syscall.Signal(request.Value))
 	default:

@@ -2,7 +2,8 @@
 // backend behave alike. It proves the confinement, starts commands for core, and
 // ends everything when core goes away.
 //
-// It runs from init, and imports little so that it runs early (see sdk/role).
+// It runs from init (see sdk/role). To run before the crypto and encoding packages, it
+// and all that it imports do without package strings, and so without x/sys/unix.
 package inside
 
 import (

@@ -1,10 +1,10 @@
 package wire
 
 import (
+	"bytes"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // Command is the content of a Start message.
@@ -27,13 +27,13 @@ const (
 // Message encodes c.
 func (c Command) Message() Message {
 	m := Message{Kind: Start, Value: uint32(len(c.Argv))}
-	var numbers []string
+	var numbers [][]byte
 	for number, file := range c.Files {
 		if file != nil {
-			m.Files, numbers = append(m.Files, file), append(numbers, strconv.Itoa(number))
+			m.Files, numbers = append(m.Files, file), append(numbers, []byte(strconv.Itoa(number)))
 		}
 	}
-	m.Text = slices.Concat([]string{c.Dir, strconv.FormatBool(c.Background), strings.Join(numbers, " ")}, c.Argv, c.Env)
+	m.Text = slices.Concat([]string{c.Dir, strconv.FormatBool(c.Background), string(bytes.Join(numbers, []byte(" ")))}, c.Argv, c.Env)
 	return m
 }
 
@@ -41,12 +41,12 @@ func (c Command) Message() Message {
 func (m Message) Command() (Command, error) {
 	const fixed = 3
 	end := fixed + int(m.Value)
-	if m.Value == 0 || len(m.Text) < end || len(strings.Fields(m.Text[2])) != len(m.Files) {
+	if m.Value == 0 || len(m.Text) < end || len(bytes.Fields([]byte(m.Text[2]))) != len(m.Files) {
 		return Command{}, ErrMalformed
 	}
 	c := Command{Dir: m.Text[0], Background: m.Text[1] == "true", Argv: m.Text[fixed:end], Env: m.Text[end:]}
-	for i, text := range strings.Fields(m.Text[2]) {
-		number, err := strconv.ParseUint(text, 10, 16)
+	for i, text := range bytes.Fields([]byte(m.Text[2])) {
+		number, err := strconv.ParseUint(string(text), 10, 16)
 		if err != nil || int(number) < len(c.Files) {
 			return Command{}, ErrMalformed
 		}

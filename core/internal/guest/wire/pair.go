@@ -3,8 +3,6 @@ package wire
 import (
 	"os"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // Pair makes connected unix sockets of the given type. Ours can be waited on
@@ -25,10 +23,10 @@ func Pair(socketType int) (ours, theirs *os.File, err error) {
 // Pollable copies a received descriptor into a file that supports deadlines, and
 // whose Close interrupts a read.
 func Pollable(file *os.File) (*os.File, error) {
-	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, os.NewSyscallError("fcntl", err)
+	fd, _, errno := syscall.Syscall(syscall.SYS_FCNTL, file.Fd(), syscall.F_DUPFD_CLOEXEC, 0)
+	if errno != 0 {
+		return nil, os.NewSyscallError("fcntl", errno)
 	}
-	_ = syscall.SetNonblock(fd, true)
-	return os.NewFile(uintptr(fd), file.Name()), nil
+	_ = syscall.SetNonblock(int(fd), true)
+	return os.NewFile(fd, file.Name()), nil
 }

@@ -4,11 +4,11 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"syscall"
 )
@@ -176,7 +176,9 @@ func (c *Conn) receive(m *Message) error {
 	if _, err := io.ReadFull(c.file, body); err != nil || length == 0 {
 		return err
 	}
-	m.Text = strings.Split(string(body[:length-1]), "\x00")
+	for text := range bytes.SplitSeq(body[:length-1], []byte{0}) {
+		m.Text = append(m.Text, string(text))
+	}
 	return nil
 }
 
