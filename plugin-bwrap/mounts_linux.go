@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -45,6 +46,7 @@ func arrange(places []place) (*mounts, error) {
 	if places[0].Path != "/" {
 		m.seals = []string{"--chmod", passOnly, "/", "--remount-ro", "/"}
 	}
+	staging := markCrowds(places)
 	for _, p := range places {
 		if err := m.add(p); err != nil {
 			return nil, err
@@ -52,6 +54,10 @@ func arrange(places []place) (*mounts, error) {
 		if p.Path == "/" {
 			m.root, m.operations = m.operations, nil
 		}
+	}
+	if len(staging) > 0 {
+		m.do(staging...)
+		m.close(place{Rule: policy.Rule{Path: pid1.Stage}, late: true})
 	}
 	return m, nil
 }
@@ -73,6 +79,11 @@ func (m *mounts) add(p place) error {
 			return nil // there is nothing to hide
 		}
 		m.leadTo(p.Path)
+		if p.late && p.Kind == policy.File {
+			m.do("--symlink", ".", p.Path) // a file can be mounted on it, and it needs no descriptor to make
+		} else if p.late {
+			m.do("--dir", p.Path)
+		}
 	}
 	return m.mount(p)
 }
@@ -84,7 +95,7 @@ func (m *mounts) leadTo(path string) {
 	for _, dir := range between(m.outer().Path, path) {
 		switch {
 		case m.outer().content == scratch:
-			m.close(dir)
+			m.emptyDirectory(dir)
 			m.around = append(m.around, place{Rule: policy.Rule{Path: dir}, content: closed})
 		case !m.made[dir]:
 			m.made[dir] = true
@@ -100,16 +111,15 @@ func (m *mounts) mount(p place) error {
 		m.do("--symlink", p.source, p.Path)
 		return nil
 	case keptLink:
-		m.covers = append(m.covers, pid1.KeepLink+pid1.Cover(p.Path))
+		m.cover(pid1.KeepLink, p.Path)
 		return nil
 	case hostPath, hostDevice:
 		err = m.bind(p)
 	case closed:
 		if p.Kind == policy.File { // a device, on a mount that allows none, cannot be opened
-			err = m.bind(place{policy.Rule{Path: p.Path, Access: policy.Read}, hostPath, "/dev/null"})
+			err = m.bind(place{Rule: policy.Rule{Path: p.Path, Access: policy.Read}, content: hostPath, source: os.DevNull, late: p.late})
 		} else {
-			m.close(p.Path)
-			m.expected = append(m.expected, pid1.Mount{Path: p.Path, ReadOnly: true})
+			m.close(p)
 		}
 	case scratch:
 		m.do("--perms", "1777", "--tmpfs", p.Path)
@@ -136,6 +146,12 @@ func (m *mounts) bind(p place) error {
 	}
 	found.Path, found.ReadOnly = p.Path, found.ReadOnly || p.Access != policy.Write
 	switch {
+	case p.late && source == os.DevNull:
+		m.cover(pid1.Hide, p.Path)
+	case p.late && p.Access == policy.Write:
+		m.cover(pid1.BindWrite, p.Path)
+	case p.late:
+		m.cover(pid1.BindRead, p.Path)
 	case p.content == hostDevice:
 		m.do("--dev-bind", source, p.Path)
 	case p.Access == policy.Write:
@@ -147,7 +163,20 @@ func (m *mounts) bind(p place) error {
 	return nil
 }
 
-func (m *mounts) close(dir string) {
+func (m *mounts) close(p place) {
+	if p.late {
+		m.cover(pid1.Close, p.Path)
+	} else {
+		m.emptyDirectory(p.Path)
+	}
+	m.expected = append(m.expected, pid1.Mount{Path: p.Path, ReadOnly: true})
+}
+
+func (m *mounts) cover(kind pid1.Cover, path string) {
+	m.covers = append(m.covers, kind+pid1.Cover(path))
+}
+
+func (m *mounts) emptyDirectory(dir string) {
 	m.do("--perms", passOnly, "--tmpfs", dir)
 	m.seal(dir)
 }

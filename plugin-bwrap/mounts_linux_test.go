@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cordon/cordon/plugin-bwrap/internal/pid1"
 	"github.com/cordon/cordon/sdk"
 	"github.com/cordon/cordon/sdk/policy"
 )
@@ -150,6 +151,45 @@ func TestGaps(t *testing.T) {
 	} {
 		if got := gaps(change); got != want {
 			t.Errorf("got gaps %q, want %q", got, want)
+		}
+	}
+}
+
+func TestACrowdOfRulesHoldsAsAFewDo(t *testing.T) {
+	entries, rules := []string{"data/secret", "w/open"}, []string{"w:rw"}
+	for i := range crowd {
+		for _, rule := range []string{"data/ro%d/:ro", "data/rw%d/:rw", "data/file%d:ro", "w/closed%d/:closed", "w/hidden%d:closed", "w/deep/kept%d/:ro"} {
+			rule = fmt.Sprintf(rule, i)
+			path, _, _ := strings.Cut(rule, ":")
+			if strings.HasSuffix(path, "/") {
+				path += "entry"
+			}
+			entries, rules = append(entries, path), append(rules, rule)
+		}
+	}
+	tree := newTree(t, entries...)
+	listener, err := net.Listen("unix", tree.path("data/ro7/socket"))
+	tree.must(err)
+	defer listener.Close()
+	launch := tree.prepare(tree.request(rules...))
+	if binds := strings.Count(strings.Join(launch.Argv, " "), "bind "); firstProcessCanMount() && binds > crowd {
+		t.Errorf("bubblewrap is left %d mounts", binds)
+	}
+	tree.allows(launch, "cat data/ro7/entry data/file7 w/open w/deep/kept7/entry", "test -f data/file7", "touch data/rw7/new w/new w/deep/new")
+	tree.allows(launch, unprivileged...)
+	tree.refuses(launch, "touch data/ro7/new", "echo x >data/file7", "chmod 600 data/file7", "test -e data/secret", "test -e data/ro7/../secret", "ls data",
+		"test -S data/ro7/socket", "ls w/closed7", "cat w/closed7/entry", "touch w/closed7/new", "cat w/hidden7", "rm w/hidden7",
+		"touch w/deep/kept7/new", "mv w/deep/kept7 w/moved", "mv w/deep w/moved",
+		`test -e "`+pid1.Stage+`$T"`, "umount "+pid1.Stage)
+	_, err = os.Stat(tree.path("data/rw7/new"))
+	tree.must(err)
+
+	for _, swap := range []func(with, name string) error{os.Symlink, os.Rename} {
+		tree.must(os.RemoveAll(tree.path("data/ro8")))
+		tree.must(swap(tree.path("w/closed8"), tree.path("data/ro8")))
+		tree.must(os.MkdirAll(tree.path("w/closed8"), 0o755))
+		if output, err := tree.shell(launch, "echo ran"); err == nil || !strings.Contains(output, "data/ro8") {
+			t.Errorf("with a grant swapped: %v: %s", err, output)
 		}
 	}
 }

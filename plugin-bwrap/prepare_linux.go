@@ -54,7 +54,7 @@ func (backend) Prepare(_ context.Context, request sdk.Request) (sdk.Launch, erro
 		argv = append(argv, "--unshare-net")
 	}
 	filtered := []string{"--seccomp", strconv.Itoa(request.FirstFD), "--"}
-	if covers := append(view.covers, mounts.covers...); len(covers) > 0 {
+	if covers := append(mounts.covers, view.covers...); len(covers) > 0 {
 		filtered = pid1.CoverArgv(self, request.FirstFD, covers)
 	}
 	argv = slices.Concat(argv, mounts.arguments(), filtered, pid1.Argv(self, request.FirstFD+1, request.Wraps))

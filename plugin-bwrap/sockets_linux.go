@@ -56,7 +56,7 @@ func (v *view) findBoundSockets() error {
 	for _, name := range boundNames(string(table)) {
 		path, err := filepath.EvalSymlinks(name)
 		if err == nil && v.visible(path) && !slices.Contains(v.Policy.Sockets, path) && isSocket(path) {
-			v.covers = append(v.covers, pid1.HideSocket+pid1.Cover(path))
+			v.covers = append(v.covers, pid1.Hide+pid1.Cover(path))
 		}
 	}
 	return nil

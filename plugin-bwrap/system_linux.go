@@ -121,7 +121,7 @@ func (v *view) addHostDevices(access policy.Access) error {
 			}
 			v.addDevice(rule)
 		} else if target, err := os.Readlink(rule.Path); err == nil {
-			v.places = append(v.places, place{rule, link, target})
+			v.places = append(v.places, place{Rule: rule, content: link, source: target})
 		}
 	}
 	return nil

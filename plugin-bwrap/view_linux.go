@@ -31,6 +31,8 @@ type place struct {
 	content content
 	// source is a link's target, or the host's path if that is not Path.
 	source string
+	// late leaves the mount to the first process.
+	late bool
 }
 
 // view is the file system that a request calls for, and what it leaves open.
@@ -69,16 +71,11 @@ func newView(request sdk.Request) (*view, error) {
 	return v, nil
 }
 
-// manyMounts is how many directories inside grants are mounted before the inner backend
-// is left all of them. Bubblewrap reads the whole mount table after each mount, so
-// their cost grows as the square.
-const manyMounts = 48
-
 // chooseRules divides the rules between mounts and gaps.
 func (v *view) chooseRules() {
 	all := v.Policy.Paths
 	watched := watchedDirectories(all)
-	crowded := len(slices.DeleteFunc(slices.Clone(all), func(r policy.Rule) bool { return r.Kind != policy.Directory || !all.Narrows(r) })) > manyMounts
+	crowded := len(slices.DeleteFunc(slices.Clone(all), func(r policy.Rule) bool { return r.Kind != policy.Directory || !all.Narrows(r) })) > crowd
 	var held []policy.Rule
 	for _, rule := range all {
 		// Where the inner backend watches anyway, a read-only mount would only slow the start.
@@ -152,6 +149,6 @@ func (v *view) showProgram(path string) string {
 		return path
 	}
 	const inside = "/dev/.cordon-init"
-	v.places = append(v.places, place{policy.Rule{Path: inside, Access: policy.Read, Kind: policy.File}, hostPath, path})
+	v.places = append(v.places, place{Rule: policy.Rule{Path: inside, Access: policy.Read, Kind: policy.File}, content: hostPath, source: path})
 	return inside
 }

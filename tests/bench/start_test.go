@@ -95,7 +95,7 @@ func BenchmarkStartAtScale(b *testing.B) {
 		fill(b, w.Work, size, 100, false)
 		return []string{"--deny", "**/.env"}
 	})
-	for _, backend := range []string{"landlock", "bwrap+landlock"} {
+	for _, backend := range harness.Backends() {
 		grow("home entries, "+backend, []int{10, 1000, 10000}, func(b *testing.B, w *harness.World, size int) []string {
 			fill(b, w.Home, size, size, true)
 			return []string{"--backend", backend, "--rw", "home"}

@@ -16,15 +16,20 @@ const coverRole role.Role = "bwrap-cover"
 
 func init() { coverRole.Run(cover) }
 
-// Cover is a mount that bubblewrap cannot make: one of the prefixes below,
+// Cover is a mount that bubblewrap cannot make, or not quickly: one of the prefixes below,
 // followed by a path.
 type Cover string
 
 // The kinds of Cover.
 const (
-	// HideSocket shuts a socket of the host. Sockets come and go, and for one that
-	// has just gone bubblewrap would make a mount point on the host.
-	HideSocket Cover = "hide:"
+	// Hide shuts a file or a socket of the host. Sockets come and go, and for one
+	// that has just gone bubblewrap would make a mount point on the host.
+	Hide Cover = "hide:"
+	// Close leaves a directory empty, unlistable and read-only.
+	Close Cover = "close:"
+	// BindRead and BindWrite show the host's path, which they take from Stage.
+	BindRead  Cover = "ro:"
+	BindWrite Cover = "rw:"
 	// KeepLink keeps a symbolic link from being replaced.
 	KeepLink Cover = "keep:"
 	// SealDevice leaves a device usable, but its mode and owner unchangeable.
@@ -52,10 +57,10 @@ func cover(args []string) error {
 	if err != nil {
 		return err
 	}
-	const remedy = `; use backend = "bwrap+landlock"`
+	const remedy = `; use backend = "landlock"`
 	// Bubblewrap's mounts may belong to an outer user namespace.
 	if err := syscall.Unshare(syscall.CLONE_NEWNS); err != nil {
-		return errors.New("cannot protect sockets, links and devices: " + err.Error() + remedy)
+		return errors.New("cannot make mounts inside bubblewrap: " + err.Error() + remedy)
 	}
 	for _, c := range args[1:end] {
 		if err := Cover(c).mount(); err != nil {
@@ -72,6 +77,10 @@ func (c Cover) mount() error {
 	const readOnly = syscall.MS_REMOUNT | syscall.MS_BIND | syscall.MS_RDONLY | syscall.MS_NOSUID | syscall.MS_NOEXEC
 	kind, path, _ := strings.Cut(string(c), ":")
 	switch Cover(kind + ":") {
+	case BindRead, BindWrite:
+		return bindStaged(path, kind+":" == string(BindRead))
+	case Close:
+		return syscall.Mount("tmpfs", path, "tmpfs", syscall.MS_RDONLY|syscall.MS_NOSUID|syscall.MS_NODEV, "mode=0111")
 	case KeepLink:
 		return mountOnItself(path)
 	case SealDevice:

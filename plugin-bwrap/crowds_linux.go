@@ -1,0 +1,82 @@
+package bwrap
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cordon/cordon/plugin-bwrap/internal/pid1"
+	"github.com/cordon/cordon/sdk/policy"
+)
+
+// Bubblewrap reads the whole mount table after each mount, so their cost grows as the
+// square. Where there are many, it mounts one directory above them on pid1.Stage, and the
+// first process mounts each from there. The sandbox gets the same view either way.
+
+// crowd is how many mounts in one directory of the root are worth that extra step.
+const crowd = 48
+
+// markCrowds sets late on places, which are in tree order, and returns the operations
+// that stage them.
+func markCrowds(places []place) (staging []string) {
+	groups := map[string][]*place{}
+	for i := range places {
+		p := &places[i]
+		isLeaf := i+1 == len(places) || !policy.Contains(p.Path, places[i+1].Path)
+		top, _, nested := strings.Cut(p.Path[1:], "/")
+		if isLeaf && nested && top != "dev" && top != "proc" && p.source == "" && (p.content == hostPath || p.content == closed) {
+			groups[top] = append(groups[top], p)
+		}
+	}
+	var needed []string
+	for _, group := range groups {
+		if len(group) <= crowd {
+			continue
+		}
+		if needed == nil {
+			if needed = mappedFiles(); needed == nil || !firstProcessCanMount() {
+				return nil
+			}
+		}
+		var above string
+		for _, p := range group {
+			if p.late = !slices.ContainsFunc(needed, func(file string) bool { return policy.Contains(p.Path, file) }); p.late && p.content == hostPath {
+				above = commonDirectory(cmp.Or(above, p.Path), p.Path)
+			}
+		}
+		if above != "" {
+			staging = append(staging, "--bind", above, pid1.Stage+above)
+		}
+	}
+	return staging
+}
+
+func commonDirectory(a, b string) string {
+	for !policy.Contains(a, b) {
+		a = filepath.Dir(a)
+	}
+	return a
+}
+
+// mappedFiles lists this program and its libraries, which the first process needs to start.
+func mappedFiles() (files []string) {
+	table, _ := os.ReadFile("/proc/self/maps")
+	for line := range strings.Lines(string(table)) {
+		if i := strings.IndexByte(line, '/'); i >= 0 {
+			files = append(files, strings.TrimSuffix(line[i:], "\n"))
+		}
+	}
+	return slices.Compact(files)
+}
+
+// firstProcessCanMount is false before Linux 5.12, and where AppArmor may take the
+// capabilities of bubblewrap's children.
+func firstProcessCanMount() bool {
+	restricted, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+	_, noProfile := os.Lstat("/etc/apparmor.d/bwrap-userns-restrict")
+	return unix.MountSetattr(-1, "", 0, &unix.MountAttr{}) != unix.ENOSYS && !strings.HasPrefix(string(restricted), "1") && noProfile != nil
+}
