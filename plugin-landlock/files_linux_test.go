@@ -376,6 +376,28 @@ func TestTerminalOpensThroughItsMaster(t *testing.T) {
 	}.run(t)
 }
 
+func TestEveryDirectoryOfAWideCheckoutIsWritable(t *testing.T) {
+	const width = 700
+	s := scenario{files: []string{"work/.git/config"}, rules: map[string]policy.Access{"work": policy.Write, "work/.git/config": policy.Read}}
+	for i := range width {
+		s.files = append(s.files, fmt.Sprint("work/", i, "/"))
+	}
+	s.inside = func(t *testing.T) {
+		for i := range width {
+			must(write(fmt.Sprint("work/", i, "/new"), "made"))
+			must(os.Rename(fmt.Sprint("work/", i, "/new"), fmt.Sprint("work/", (i+1)%width, "/moved")))
+		}
+		fails(t, "the config", write("work/.git/config", ""), unix.EACCES)
+	}
+	s.after = func(b *sandbox) {
+		for i := range width {
+			b.holds(fmt.Sprint("work/", i, "/moved"), "made")
+		}
+		b.holds("work/.git/config", "work/.git/config")
+	}
+	s.run(t)
+}
+
 func TestPerformedOpensFollowTheUmaskAndLeaveTheProcessors(t *testing.T) {
 	s := home()
 	s.inside = func(t *testing.T) {

@@ -91,6 +91,10 @@ func BenchmarkStartAtScale(b *testing.B) {
 		fill(b, w.Work+"/src", size, 100, false)
 		return nil
 	})
+	grow("files at the top", []int{10, 100000}, func(b *testing.B, w *harness.World, size int) []string {
+		fill(b, w.Work, size, size, false)
+		return nil
+	})
 	grow("files with a glob", []int{10, 100000}, func(b *testing.B, w *harness.World, size int) []string {
 		fill(b, w.Work, size, 100, false)
 		return []string{"--deny", "**/.env"}

@@ -2,6 +2,7 @@ package ruleset
 
 import (
 	"io/fs"
+	"math"
 	"os"
 	"strings"
 
@@ -60,6 +61,10 @@ func mostFor(mode uint32) policy.Access {
 	return policy.Closed
 }
 
+// Where only writing is split, a rule does no more than spare the supervisor some work.
+// These bound what a start spends on that in one directory.
+const mostListed, mostRuled = 512, 128
+
 // visitEntries gives a rule to each entry of n that leads to no other rule. What
 // cannot be listed is left to the supervisor.
 func (s *splitter) visitEntries(dir int, n *node, have policy.Access) {
@@ -70,10 +75,15 @@ func (s *splitter) visitEntries(dir int, n *node, have policy.Access) {
 	listing := os.NewFile(uintptr(fd), n.path)
 	defer listing.Close()
 	prefix := strings.TrimSuffix(n.path, "/") + "/"
-	entries, _ := listing.ReadDir(-1)
+	listed, left := -1, math.MaxInt
+	if have == policy.Read {
+		listed, left = mostListed, mostRuled
+	}
+	entries, _ := listing.ReadDir(listed)
 	for _, entry := range entries {
 		name := entry.Name()
-		if n.children[name] == nil && mayGain(dir, entry, have) && !n.disguises(name, prefix+name) {
+		if left > 0 && n.children[name] == nil && mayGain(dir, entry, have) && !n.disguises(name, prefix+name) {
+			left--
 			s.visit(dir, name, &node{access: n.access, floor: n.access}, have)
 		}
 	}
