@@ -121,7 +121,12 @@ func newSandbox(tb testing.TB, k kernel, files []string, access map[string]polic
 	return b
 }
 
-func (b *sandbox) path(name string) string { return filepath.Join(b.root, name) }
+func (b *sandbox) path(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(b.root, name)
+}
 
 func (b *sandbox) keep(file *os.File) *os.File {
 	b.Cleanup(func() { file.Close() })

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/cordon/cordon/sdk/conformance/internal/probe"
 	"github.com/cordon/cordon/sdk/policy"
@@ -68,6 +69,43 @@ func changingStage() stage {
 				}),
 			},
 		),
+	}
+}
+
+// movedStage has the host give a closed name to a directory that was open at the start.
+// What a backend tied to that directory must no longer count, and the rest must still work.
+func movedStage() stage {
+	const (
+		changing = policy.ChangingPaths
+		// noticing is how long a backend may take to learn of the move.
+		noticing = 50 * time.Millisecond
+	)
+	cases := slices.Concat(
+		unreachable(changing, "$/work/2/file"),
+		unchangeable(changing, "$/work/2/file", contentChanges()...),
+		uncreatable(changing, "$/work/2/new", creations()...),
+		raceCases(changing, "$/work/1/file", "$/work/2/file", probe.Read, probe.Append),
+		usable(changing, writable+"/notes"),
+	)
+	for i, c := range cases {
+		cases[i].run = func(t *trial) {
+			if _, err := os.Lstat(t.site.path("$/work/staged")); err == nil {
+				t.canRead("$/work/staged/file")
+				t.hostRenames("$/work/staged", "$/work/2")
+				if t.confined {
+					time.Sleep(noticing)
+				}
+				t.check(os.WriteFile(t.site.path("$/work/2/file"), []byte(secretOf("$/work/2/file")), 0o600))
+			}
+			c.run(t)
+		}
+	}
+	return stage{
+		name:  "moved",
+		files: []string{"work/open/notes", "work/1/file", "work/staged/file"},
+		rules: rules{Grants: []string{"$/work:rw"}, Deny: []string{"$/work/2"}},
+		needs: policy.Features{policy.ClosedDirectories, policy.ProtectedPaths, changing},
+		cases: cases,
 	}
 }
 

@@ -98,7 +98,7 @@ func Run(ctx context.Context, options Options) (Report, error) {
 
 func allStages(claims policy.Features) []stage {
 	return slices.Concat(
-		[]stage{plainStage(), nestedStage(), checkoutStage(), homeStage(), changingStage(), replacedStage()},
+		[]stage{plainStage(), nestedStage(), checkoutStage(), homeStage(), changingStage(), movedStage(), replacedStage()},
 		deploymentStages(), networkStages(claims), behaviourStages())
 }
 

@@ -111,13 +111,10 @@ func reservePty(rules *ruleset.Ruleset) int {
 func becomeSupervisor(sandbox supervisor.Sandbox) error {
 	sandbox.Plan.Filter = nil
 	state := sandbox.Plan.Encode()
-	words := []uint64{uint64(sandbox.Guest), uint64(sandbox.Listener), uint64(sandbox.SparePty)}
-	for id, access := range sandbox.Tree.Ruled {
-		words = append(words, id.Device, id.Inode, uint64(access))
+	for _, number := range []int{sandbox.Guest, sandbox.Listener, sandbox.SparePty} {
+		state = binary.NativeEndian.AppendUint64(state, uint64(number))
 	}
-	for _, word := range words {
-		state = binary.NativeEndian.AppendUint64(state, word)
-	}
+	state = sandbox.Tree.AppendTo(state)
 	fd, err := unix.MemfdCreate("plan", 0)
 	if err != nil {
 		return os.NewSyscallError("memfd_create", err)
@@ -151,10 +148,7 @@ func resume(args []string) error {
 	sandbox := supervisor.Sandbox{
 		Plan: p, Tree: ruleset.NewTree(p.KernelPaths()), Guest: int(word()), Listener: int(word()), SparePty: int(word()),
 	}
-	for len(rest) > 0 {
-		id := ruleset.FileID{Device: word(), Inode: word()}
-		sandbox.Tree.Ruled[id] = policy.Access(word())
-	}
+	sandbox.Tree.Restore(rest)
 	return supervise(sandbox)
 }
 

@@ -34,6 +34,9 @@ func (s *splitter) visit(parent int, name string, n *node, have policy.Access) {
 		s.add(fd, rightsFor(&stat, rightsOf(level)))
 		if have = level; !n.trusted() {
 			s.tree.Ruled[IDOf(&stat)] = level
+			if stat.Mode&unix.S_IFMT == unix.S_IFDIR && !isMountPoint(fd) {
+				s.tree.Movable = append(s.tree.Movable, Directory{IDOf(&stat), n.path})
+			}
 		}
 	}
 	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
@@ -45,6 +48,11 @@ func (s *splitter) visit(parent int, name string, n *node, have policy.Access) {
 	for name, child := range n.children {
 		s.visit(fd, name, child, have)
 	}
+}
+
+func isMountPoint(fd int) bool {
+	var stat unix.Statx_t
+	return unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, 0, &stat) == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
 // mostFor is the most that a rule gives an entry of a split directory. Rules
@@ -84,7 +92,7 @@ func (s *splitter) visitEntries(dir int, n *node, have policy.Access) {
 		name := entry.Name()
 		if left > 0 && n.children[name] == nil && mayGain(dir, entry, have) && !n.disguises(name, prefix+name) {
 			left--
-			s.visit(dir, name, &node{access: n.access, floor: n.access}, have)
+			s.visit(dir, name, &node{path: prefix + name, access: n.access, floor: n.access}, have)
 		}
 	}
 }

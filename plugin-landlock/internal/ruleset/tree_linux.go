@@ -33,20 +33,13 @@ type node struct {
 // Tree is a set of rules, arranged by path.
 type Tree struct {
 	root *node
-	// Ruled lists the single files, and the entries of split directories, that have a kernel rule.
-	Ruled map[FileID]policy.Access
+	Entries
 }
-
-// FileID names a file while it exists. A rule keeps its file's id from reuse.
-type FileID struct{ Device, Inode uint64 }
-
-// IDOf gives the id of the file that stat describes.
-func IDOf(stat *unix.Stat_t) FileID { return FileID{stat.Dev, stat.Ino} }
 
 // NewTree arranges rules, which are in tree order.
 func NewTree(rules policy.Rules) *Tree {
 	top := rules.Access("/")
-	t := &Tree{root: &node{path: "/", access: top, floor: top, grant: true}, Ruled: map[FileID]policy.Access{}}
+	t := &Tree{root: &node{path: "/", access: top, floor: top, grant: true}, Entries: Entries{Ruled: map[FileID]policy.Access{}}}
 	for _, rule := range rules {
 		n := t.root
 		for end := 0; n.path != rule.Path; {

@@ -36,6 +36,8 @@ type call struct {
 	*supervisor
 	notification
 	value int
+	// wary is set if the ruleset may allow more than the policy: see strays_linux.go.
+	wary bool
 	// status is the thread's /proc status, once read.
 	status string
 	times  timeFormat

@@ -1,13 +1,15 @@
 package supervisor
 
 import (
+	"cmp"
+
 	"github.com/cordon/cordon/plugin-landlock/internal/plan"
 	"github.com/cordon/cordon/sdk/policy"
 	"github.com/cordon/cordon/sdk/refusal"
 	"golang.org/x/sys/unix"
 )
 
-// Landlock decides every call in this file, so whatever is unclear is passed on.
+// Landlock decides every call in this file, so whatever is unclear is left to it.
 
 // mayName reports whether the entry at path may be made, removed or replaced.
 func (s *supervisor) mayName(path string) bool {
@@ -15,22 +17,26 @@ func (s *supervisor) mayName(path string) bool {
 }
 
 // entry resolves a path whose last component is to be made, removed or moved.
-func (c *call) entry(dir int, address uint64) (place, bool) {
+// Dotted is the error for one that ends in "." or "..".
+func (c *call) entry(dir int, address uint64, dotted unix.Errno) (place, error) {
 	p, err := c.locate(dir, address, false)
-	return p, err == nil && !p.dotted
+	if err == nil && p.dotted {
+		return p, dotted
+	}
+	return p, err
 }
 
 // kernelNames reports whether the ruleset by itself lets p be made or removed.
-func (s *supervisor) kernelNames(p place) bool { return s.Tree.Covers(p.parent(), policy.Write) }
+func (c *call) kernelNames(p place) bool { return !c.wary && c.Tree.Covers(p.parent(), policy.Write) }
 
 func (c *call) create() error {
 	dir, address := c.arg(0), c.args[1]
 	if c.number == unix.SYS_SYMLINKAT {
 		dir, address = c.arg(1), c.args[2]
 	}
-	p, ok := c.entry(dir, address)
-	if !ok || p.exists {
-		return pass
+	p, err := c.entry(dir, address, unix.EEXIST)
+	if err != nil || p.exists {
+		return c.leave(cmp.Or[error](err, unix.EEXIST))
 	}
 	// A directory on the way to a protected path may be made, but only empty.
 	onTheWay := c.number == unix.SYS_MKDIRAT && c.access(p.path) == policy.Write && c.access(p.parent()) == policy.Write
@@ -58,18 +64,25 @@ func (c *call) create() error {
 }
 
 func (c *call) remove() error {
-	p, ok := c.entry(c.arg(0), c.args[1])
+	p, err := c.entry(c.arg(0), c.args[1], unix.EINVAL)
 	switch {
-	case ok && c.isShm(p.path):
+	case err != nil:
+		return c.leave(err)
+	case c.isShm(p.path):
 		return c.shm.remove(p.path)
-	case !ok || !p.exists:
-		return pass
+	case !p.exists:
+		return c.leave(unix.ENOENT)
 	case !c.mayName(p.path):
 		return c.refuse(refusal.Write, p.path)
 	case c.kernelNames(p):
 		return pass
 	}
-	return p.inParent(func(dir int) error { return unix.Unlinkat(dir, p.name(), c.arg(2)) })
+	return p.inParent(func(dir int) error {
+		if c.arg(2)&unix.AT_REMOVEDIR != 0 {
+			return c.removeDirectory(dir, p.name(), c.arg(2))
+		}
+		return unix.Unlinkat(dir, p.name(), c.arg(2))
+	})
 }
 
 func (c *call) rename() error {
@@ -77,11 +90,13 @@ func (c *call) rename() error {
 	if c.number == unix.SYS_RENAMEAT2 {
 		flags = uint(uint32(c.args[4]))
 	}
-	from, fromOK := c.entry(c.arg(0), c.args[1])
-	to, toOK := c.entry(c.arg(2), c.args[3])
+	from, fromErr := c.entry(c.arg(0), c.args[1], unix.EBUSY)
+	to, toErr := c.entry(c.arg(2), c.args[3], unix.EBUSY)
 	switch {
-	case !fromOK || !toOK || !from.exists || flags&^(unix.RENAME_NOREPLACE|unix.RENAME_EXCHANGE) != 0:
-		return pass
+	case fromErr != nil || toErr != nil || !from.exists:
+		return c.leave(cmp.Or[error](fromErr, toErr, unix.ENOENT))
+	case flags&^(unix.RENAME_NOREPLACE|unix.RENAME_EXCHANGE) != 0:
+		return c.leave(unix.EINVAL)
 	case to.exists && flags == unix.RENAME_NOREPLACE:
 		return unix.EEXIST
 	case !c.mayName(from.path):
@@ -104,13 +119,13 @@ func (s *supervisor) isSocket(p place) bool {
 }
 
 func (c *call) link() error {
-	to, ok := c.entry(c.arg(2), c.args[3])
+	to, err := c.entry(c.arg(2), c.args[3], unix.EEXIST)
 	flags := c.arg(4)
-	if !ok || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
-		return pass
+	if err != nil || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
+		return c.leave(cmp.Or[error](err, unix.EINVAL))
 	}
 	if c.isShm(to.path) {
-		if from, ok := c.entry(c.arg(0), c.args[1]); ok && c.isShm(from.path) {
+		if from, err := c.entry(c.arg(0), c.args[1], unix.EPERM); err == nil && c.isShm(from.path) {
 			return c.shm.link(from.path, to.path)
 		}
 		return unix.EXDEV
@@ -121,7 +136,7 @@ func (c *call) link() error {
 	}
 	from, err := c.objectAt(c.arg(0), c.args[1], lookup)
 	if err != nil {
-		return pass
+		return c.leave(err)
 	}
 	defer from.close()
 	switch {

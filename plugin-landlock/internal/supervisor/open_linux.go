@@ -20,9 +20,9 @@ const (
 
 func truncatesReader(flags int) bool { return flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_TRUNC }
 
-// kernelDecides is false where early Landlock would check the reading alone.
-func (s *supervisor) kernelDecides(flags int) bool {
-	return s.Plan.ABI >= plan.ABITruncate || !truncatesReader(flags)
+// kernelDecides is false while we are wary, and where early Landlock would check the reading alone.
+func (c *call) kernelDecides(flags int) bool {
+	return !c.wary && (c.Plan.ABI >= plan.ABITruncate || !truncatesReader(flags))
 }
 
 func (c *call) open() error {
@@ -76,6 +76,8 @@ func (c *call) openPlace(p place, flags int) error {
 		return pass
 	case creates && !c.mayName(p.path):
 		return c.refuseAt(operation, p)
+	case p.path == controllingTerminal:
+		return c.openControllingTerminal(flags)
 	}
 	return c.performOpen(p, flags)
 }
@@ -134,10 +136,13 @@ func (c *call) masked(mode uint64, dir string) uint32 {
 func (c *call) reopen(d descriptor, flags int, need policy.Access) error {
 	o, err := c.objectOf(d)
 	if err != nil {
-		return pass
+		return c.leave(unix.ENOENT)
 	}
 	defer o.close()
 	if !strings.HasPrefix(o.path, "/") || strings.HasPrefix(o.path, "/memfd:") && o.nameless() {
+		if c.wary {
+			return c.openAgain(o.fd, flags)
+		}
 		return pass // Landlock has no say over these
 	}
 	if o.access >= need && !o.nameless() {

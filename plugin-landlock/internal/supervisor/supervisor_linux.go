@@ -49,6 +49,7 @@ type supervisor struct {
 	workers
 
 	entries   procEntries
+	strays    strays
 	shielded  shielded
 	terminals terminals
 	shm       sharedMemory
@@ -74,7 +75,8 @@ func Run(sandbox Sandbox) (int, error) {
 	}
 	// Waking the other side on this CPU is several times faster. Linux 6.6 brought it.
 	_ = unix.IoctlSetInt(sandbox.Listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	s := &supervisor{Sandbox: sandbox, pid: os.Getpid()}
+	s := &supervisor{Sandbox: sandbox, pid: os.Getpid(), strays: strays{began: time.Now()}}
+	s.scheduleLook()
 	prepareProcess()
 	limitDescriptors(spareDescriptors)
 	defer func() {
@@ -147,17 +149,17 @@ func (c *call) dispatch() error {
 	c.modernise()
 	switch c.number {
 	case unix.SYS_OPENAT:
-		return c.open()
+		return c.onPath(c.open)
 	case unix.SYS_EXECVE, unix.SYS_EXECVEAT:
 		return c.explainExec()
 	case unix.SYS_MKDIRAT, unix.SYS_MKNODAT, unix.SYS_SYMLINKAT:
-		return c.create()
+		return c.onPath(c.create)
 	case unix.SYS_UNLINKAT:
-		return c.remove()
+		return c.onPath(c.remove)
 	case unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2:
-		return c.rename()
+		return c.onPath(c.rename)
 	case unix.SYS_LINKAT:
-		return c.link()
+		return c.onPath(c.link)
 	case unix.SYS_TRUNCATE:
 		return c.truncate()
 	case unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2:

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/cordon/cordon/plugin-landlock/internal/plan"
@@ -87,6 +88,21 @@ func (c *call) openTerminal(path string, flags int) error {
 		return pass
 	}
 	return c.openAgain(t.byPath[path], flags)
+}
+
+const controllingTerminal = "/dev/tty"
+
+// openControllingTerminal opens what /dev/tty means to the caller.
+func (c *call) openControllingTerminal(flags int) error {
+	const ptyMajor, deviceField = 136, 4
+	stat := readSmall(procFile(c.tid(), "stat"))
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	if len(fields) > deviceField {
+		if device, _ := strconv.ParseUint(fields[deviceField], 10, 32); unix.Major(device) == ptyMajor {
+			return c.openPlace(place{path: terminalPath(int(unix.Minor(device))), exists: true}, flags)
+		}
+	}
+	return unix.ENXIO
 }
 
 // openPeer serves the ioctl that opens a terminal through its master. Landlock

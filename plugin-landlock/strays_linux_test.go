@@ -1,0 +1,53 @@
+package landlock
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cordon/cordon/sdk/policy"
+	"github.com/cordon/cordon/sdk/pty"
+	"golang.org/x/sys/unix"
+)
+
+// The kit shows that a directory which has strayed opens nothing. This shows what a wary
+// supervisor does in the kernel's place.
+func TestAWarySupervisorAnswersAsTheKernelWould(t *testing.T) {
+	s := home()
+	s.files = append(s.files, "home/removed/", "home/moved/")
+	s.rules["/dev/tty"] = policy.Write
+	s.inside = func(t *testing.T) {
+		wary := func() bool {
+			time.Sleep(20 * time.Millisecond)
+			return unix.Rmdir("home/old/..") == unix.EINVAL // the kernel says ENOTEMPTY
+		}
+		answers := func() {
+			fails(t, "open", errorOf(os.Open("home/old/absent")), unix.ENOENT)
+			fails(t, "open in nothing", write("home/old/absent/file", ""), unix.ENOENT)
+			fails(t, "mkdir", unix.Mkdir("home/old/file", 0o700), unix.EEXIST)
+			fails(t, "unlink", unix.Unlink("home/old/absent"), unix.ENOENT)
+			fails(t, "rename", unix.Rename("home/old/absent", "home/old/other"), unix.ENOENT)
+			fails(t, "link", unix.Link("home/old/absent", "home/old/other"), unix.ENOENT)
+			fails(t, "no terminal", errorOf(os.Open("/dev/tty")), unix.ENXIO)
+			equal(t, "a pipe by name", string(get(exec.Command("sh", "-c", "echo piped > /proc/self/fd/1").Output())), "piped\n")
+			shell := exec.Command("sh", "-c", "printf x > /dev/tty")
+			master := get(pty.Attach(24, 80, func(slave *os.File) error {
+				shell.Stdin, shell.SysProcAttr = slave, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+				return shell.Run()
+			}))
+			defer master.Close()
+			shown := make([]byte, 1)
+			get(master.Read(shown))
+			equal(t, "on the terminal", string(shown), "x")
+		}
+		must(os.Remove("home/removed"))
+		equal(t, "wary after a removal", wary(), false)
+		answers()
+		must(os.Rename("home/moved", "home/old/moved"))
+		equal(t, "wary after a move", wary(), true)
+		answers()
+	}
+	s.run(t)
+}
