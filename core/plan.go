@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"strings"
 
@@ -97,7 +96,7 @@ func (l *launch) plan() *Plan {
 	plan := &Plan{
 		User: l.place.User, Profile: l.place.Profile, Home: r.Home, Dir: r.Dir, Exchange: r.Exchange,
 		Policies: l.profile.policies, Digest: l.digest(), Command: r.Command,
-		Sockets: r.Policy.Sockets, HideProcesses: r.Policy.HideProcesses, Network: "off",
+		Sockets: r.Policy.Sockets, HideProcesses: r.Policy.HideProcesses, Network: "off", Limits: l.limits.merged,
 	}
 	for _, rule := range r.Policy.Paths {
 		plan.Paths = append(plan.Paths, PlannedPath{rule.Path, rule.Access, rule.Kind, r.Source(rule.Path).Origin})
@@ -105,13 +104,6 @@ func (l *launch) plan() *Plan {
 	for _, variable := range r.Env {
 		name, _, _ := strings.Cut(variable, "=")
 		plan.Env = append(plan.Env, name)
-	}
-	for _, layer := range l.layers {
-		plan.Limits = config.Limits{
-			Memory:    cmp.Or(layer.Limits.Memory, plan.Limits.Memory),
-			Processes: cmp.Or(layer.Limits.Processes, plan.Limits.Processes),
-			CPUs:      cmp.Or(layer.Limits.CPUs, plan.Limits.CPUs),
-		}
 	}
 	l.network.describe(plan)
 	return plan

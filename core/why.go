@@ -103,8 +103,8 @@ func (h *Host) newView(ctx context.Context, spec Spec) (*view, error) {
 		notHeld[gap.Path] = true
 	}
 	v.rules = slices.DeleteFunc(slices.Clone(v.rules), func(r policy.Rule) bool { return r.Kind == policy.Absent && notHeld[r.Path] })
-	v.provided, err = chosen.Provided(ctx)
-	return v, err
+	v.provided = chosen.Provided
+	return v, nil
 }
 
 // server returns HOST:PORT if that is what target means.

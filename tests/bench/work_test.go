@@ -39,11 +39,12 @@ func BenchmarkWork(b *testing.B) {
 		{"git checkout, real files, new directories", "git checkout -q -- real", "rm -rf real"},
 		{"git checkout, tiny files, existing directories", "git checkout -q -- tiny", "find tiny -type f -delete"},
 		{"git checkout, tiny files, new directories", "git checkout -q -- tiny", "rm -rf tiny"},
+		{"four copies at once, new directories", "for i in 1 2 3 4; do cp -r real/runtime copy$i & done; wait; test -f copy4/proc.go", "rm -rf copy?"},
 	} {
 		b.Run(job.name, func(b *testing.B) {
 			w.Mkdir("work/build")
 			host := openHost(b, w, config.Config{})
-			contenders := []contender{{name: "unconfined", run: shell(job.script)}}
+			contenders := []contender{{name: "unconfined", run: shell(job.script)}, bareLandlock(w, shell(job.script))}
 			for _, backend := range harness.Backends() {
 				contenders = append(contenders, inNewSandboxes(b, host, backend, job.script))
 			}

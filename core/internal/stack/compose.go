@@ -34,6 +34,8 @@ type Launch struct {
 	NotHeld []sdk.Gap
 	// Watched lists the closed directories whose replacement must end the sandbox.
 	Watched []string
+	// Provided lists the places that the launchers make for this sandbox alone.
+	Provided []policy.Rule
 }
 
 // Every layer holds the path features for the rules that it is given. The others
@@ -79,7 +81,7 @@ func (s Stack) compose(ctx context.Context, job Job) (Launch, error) {
 			return launch, fmt.Errorf("backend %s: its launcher %q is not an absolute path\n  report this to the plugin's author", layer.Name, own.Argv[0])
 		}
 		launch.Argv, launch.Env = append(launch.Argv, own.Argv...), append(launch.Env, own.Env...)
-		launch.Files = append(launch.Files, own.Files...)
+		launch.Files, launch.Provided = append(launch.Files, own.Files...), append(launch.Provided, own.Provides...)
 		left.subtract(layer, request.Hold, own, inner.Has(policy.ChangingPaths))
 	}
 	for _, gap := range left.gaps {
