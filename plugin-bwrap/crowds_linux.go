@@ -22,7 +22,7 @@ const crowd = 48
 
 // markCrowds sets late on places, which are in tree order, and returns the operations
 // that stage them.
-func markCrowds(places []place) (staging []string) {
+func markCrowds(places []place, bubblewrap string) (staging []string) {
 	groups := map[string][]*place{}
 	for i := range places {
 		p := &places[i]
@@ -38,7 +38,7 @@ func markCrowds(places []place) (staging []string) {
 			continue
 		}
 		if needed == nil {
-			if needed = mappedFiles(); needed == nil || !firstProcessCanMount() {
+			if needed = mappedFiles(); !firstProcessCanMount(bubblewrap) {
 				return nil
 			}
 		}
@@ -70,12 +70,15 @@ func mappedFiles() (files []string) {
 			files = append(files, strings.TrimSuffix(line[i:], "\n"))
 		}
 	}
-	return slices.Compact(files)
+	return append(slices.Compact(files), "/etc/ld.so.cache")
 }
 
-// firstProcessCanMount is false before Linux 5.12, and where AppArmor may take the
-// capabilities of bubblewrap's children.
-func firstProcessCanMount() bool {
+// firstProcessCanMount is false before Linux 5.12, for a set-user-id bubblewrap, which lends
+// no capabilities, and where AppArmor may take them from its children.
+func firstProcessCanMount(bubblewrap string) bool {
+	if info, err := os.Stat(bubblewrap); err != nil || info.Mode()&os.ModeSetuid != 0 {
+		return false
+	}
 	restricted, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 	_, noProfile := os.Lstat("/etc/apparmor.d/bwrap-userns-restrict")
 	return unix.MountSetattr(-1, "", 0, &unix.MountAttr{}) != unix.ENOSYS && !strings.HasPrefix(string(restricted), "1") && noProfile != nil

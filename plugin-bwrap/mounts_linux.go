@@ -39,14 +39,14 @@ type pinned struct {
 	dirs  []string
 }
 
-func arrange(places []place) (*mounts, error) {
+func arrange(places []place, bubblewrap string) (*mounts, error) {
 	slices.SortStableFunc(places, func(a, b place) int { return policy.ComparePaths(a.Path, b.Path) })
 	places = slices.CompactFunc(places, func(a, b place) bool { return a.Path == b.Path })
 	m := &mounts{made: map[string]bool{}, around: []place{{Rule: policy.Rule{Path: "/"}, content: closed}}}
 	if places[0].Path != "/" {
 		m.seals = []string{"--chmod", passOnly, "/", "--remount-ro", "/"}
 	}
-	staging := markCrowds(places)
+	staging := markCrowds(places, bubblewrap)
 	for _, p := range places {
 		if err := m.add(p); err != nil {
 			return nil, err

@@ -172,7 +172,7 @@ func TestACrowdOfRulesHoldsAsAFewDo(t *testing.T) {
 	tree.must(err)
 	defer listener.Close()
 	launch := tree.prepare(tree.request(rules...))
-	if binds := strings.Count(strings.Join(launch.Argv, " "), "bind "); firstProcessCanMount() && binds > crowd {
+	if binds := strings.Count(strings.Join(launch.Argv, " "), "bind "); firstProcessCanMount(launch.Argv[0]) && binds > crowd {
 		t.Errorf("bubblewrap is left %d mounts", binds)
 	}
 	tree.allows(launch, "cat data/ro7/entry data/file7 w/open w/deep/kept7/entry", "test -f data/file7", "touch data/rw7/new w/new w/deep/new")

@@ -40,7 +40,7 @@ func (backend) Prepare(_ context.Context, request sdk.Request) (sdk.Launch, erro
 		return sdk.Launch{}, err
 	}
 	self = view.showProgram(self)
-	mounts, err := arrange(view.places)
+	mounts, err := arrange(view.places, binary)
 	if err != nil {
 		return sdk.Launch{}, err
 	}

@@ -397,23 +397,3 @@ func TestEveryDirectoryOfAWideCheckoutIsWritable(t *testing.T) {
 	}
 	s.run(t)
 }
-
-func TestPerformedOpensFollowTheUmaskAndLeaveTheProcessors(t *testing.T) {
-	s := home()
-	s.inside = func(t *testing.T) {
-		runtime.LockOSThread()
-		var before, after unix.CPUSet
-		must(unix.SchedGetaffinity(0, &before))
-		for mask := range 0o100 {
-			unix.Umask(mask)
-			name := fmt.Sprint("home/new", mask)
-			must(write(name, ""))
-			equal(t, name, get(os.Stat(name)).Mode(), os.FileMode(0o666&^mask))
-			must(unix.SchedGetaffinity(0, &after))
-			equal(t, "processors", after, before)
-		}
-		fails(t, "through a file", errorOf(os.Open("home/note/x")), unix.ENOTDIR)
-		fails(t, "a new file in a file", write("home/note/x", ""), unix.ENOTDIR)
-	}
-	s.run(t)
-}

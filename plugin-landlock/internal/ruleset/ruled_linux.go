@@ -16,7 +16,7 @@ func IDOf(stat *unix.Stat_t) FileID { return FileID{stat.Dev, stat.Ino} }
 // Entries says which single files, and which entries of split directories, have a kernel rule.
 type Entries struct {
 	Ruled map[FileID]policy.Access
-	// Movable lists the directories among them, but for mount points.
+	// Movable lists the directories among them.
 	Movable []Directory
 }
 

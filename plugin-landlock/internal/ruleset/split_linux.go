@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path"
 	"strings"
 
 	"github.com/cordon/cordon/sdk/policy"
@@ -31,11 +32,12 @@ func (s *splitter) visit(parent int, name string, n *node, have policy.Access) {
 		level = min(level, mostFor(stat.Mode))
 	}
 	if level > have {
-		s.add(fd, rightsFor(&stat, rightsOf(level)))
+		// Only what is lacking here: the rule would take the rest along to wherever it is moved.
+		s.add(fd, rightsFor(&stat, rightsOf(level)&^rightsOf(have)))
 		if have = level; !n.trusted() {
 			s.tree.Ruled[IDOf(&stat)] = level
-			if stat.Mode&unix.S_IFMT == unix.S_IFDIR && !isMountPoint(fd) {
-				s.tree.Movable = append(s.tree.Movable, Directory{IDOf(&stat), n.path})
+			if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+				s.tree.Movable = append(s.tree.Movable, movable(parent, fd, Directory{IDOf(&stat), n.path}))
 			}
 		}
 	}
@@ -50,9 +52,15 @@ func (s *splitter) visit(parent int, name string, n *node, have policy.Access) {
 	}
 }
 
-func isMountPoint(fd int) bool {
-	var stat unix.Statx_t
-	return unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, 0, &stat) == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+// movable gives dir, which is open as fd, or its parent if it is a mount point. That moves
+// only with its parent, and a look at it could wait on a server.
+func movable(parent, fd int, dir Directory) Directory {
+	var own unix.Statx_t
+	var above unix.Stat_t
+	if unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, 0, &own) == nil && own.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 && unix.Fstat(parent, &above) == nil {
+		return Directory{IDOf(&above), path.Dir(dir.Path)}
+	}
+	return dir
 }
 
 // mostFor is the most that a rule gives an entry of a split directory. Rules

@@ -73,7 +73,7 @@ func (c *call) blocking(do func() error) error {
 func (c *call) interruption(seen *uint64) error {
 	id := c.id
 	if _, err := ioctl(c.Listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&id)); err == unix.ENOENT {
-		return unix.ESRCH
+		return answered
 	}
 	status := readStatus(c.tid())
 	deliverable := func(name string) uint64 { return uint64(number(status, name, 16) &^ number(status, "SigBlk", 16)) }

@@ -15,6 +15,8 @@ import (
 const (
 	// pass leaves the call to the kernel, whose own rules must still decide it.
 	pass unix.Errno = 1<<16 + iota
+	// answered means that the caller already has its result.
+	answered
 	// needless means success, with nothing left to do.
 	needless
 )
@@ -42,9 +44,8 @@ type call struct {
 	status string
 	times  timeFormat
 	buffer [unix.PathMax]byte
-	// held is set while this worker keeps to one of its processors.
-	held       bool
-	processors unix.CPUSet
+	// held is set while this worker keeps to one processor.
+	held bool
 }
 
 func (c *call) tid() int { return int(c.thread) }
@@ -62,6 +63,8 @@ func (c *call) answer(err error) {
 	switch errno, isErrno := errors.AsType[unix.Errno](err); {
 	case err == nil, errno == needless:
 		response.value = int64(c.value)
+	case errno == answered:
+		return
 	case errno == pass:
 		response.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 	case isErrno:

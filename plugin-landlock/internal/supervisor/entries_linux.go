@@ -17,12 +17,12 @@ type procEntries struct {
 	}
 }
 
-// statusEntry stands in a descriptor's place for the thread's status.
-const statusEntry = -1
+// These stand in a descriptor's place for other entries.
+const statusEntry, tasksEntry = -1, -2
 
 // link reads where a descriptor, or the working directory, leads.
 func (e *procEntries) link(d descriptor, buffer []byte) (string, error) {
-	if d.fd == statusEntry {
+	if d.fd < 0 && d.fd != unix.AT_FDCWD {
 		return "", unix.ENOENT
 	}
 	return e.read(d,
@@ -35,6 +35,21 @@ func (e *procEntries) status(tid int) string {
 	text, _ := e.read(descriptor{tid, statusEntry},
 		func() (int, error) { return unix.Open(procFile(tid, "status"), unix.O_RDONLY|unix.O_CLOEXEC, 0) }, readStart)
 	return text
+}
+
+// hasOneThread counts the links of the directory of threads, which is far quicker than status.
+func (e *procEntries) hasOneThread(tid int) bool {
+	const ownLinks = 2
+	var stat unix.Stat_t
+	_, err := e.read(descriptor{tid, tasksEntry},
+		func() (int, error) { return unix.Open(procFile(tid, "task"), unix.O_PATH|unix.O_CLOEXEC, 0) },
+		func(fd int) (string, error) {
+			if unix.Fstat(fd, &stat) != nil || stat.Nlink <= ownLinks {
+				return "", unix.ESRCH
+			}
+			return "", nil
+		})
+	return err == nil && stat.Nlink == ownLinks+1
 }
 
 func (e *procEntries) read(key descriptor, open func() (int, error), read func(fd int) (string, error)) (string, error) {

@@ -1,30 +1,46 @@
 package supervisor
 
 import (
+	"os"
 	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// handOver makes fd the result of a call with these open flags. Our copy is closed before
-// the caller goes on, since a program cannot run while anyone has it open for writing.
+// handOver makes fd the result of a call with these open flags, and closes it here.
 func (c *call) handOver(fd, flags int) (err error) {
 	defer unix.Close(fd)
-	c.value, err = c.install(fd, flags&unix.O_CLOEXEC != 0)
-	return err
+	closeOnExec := flags&unix.O_CLOEXEC != 0
+	release, held := c.holdHere()
+	if held {
+		defer release()
+	}
+	// A program cannot run while our copy is open for writing, so that is closed before the answer.
+	if held || flags&unix.O_ACCMODE != unix.O_RDONLY && isProgram(fd) {
+		c.value, err = c.install(fd, closeOnExec, 0)
+		return err
+	}
+	if _, err := c.installAndAnswer(fd, closeOnExec); err != nil {
+		return err
+	}
+	return answered
+}
+
+func isProgram(fd int) bool {
+	var stat unix.Stat_t
+	return unix.Fstat(fd, &stat) == nil && stat.Mode&0o111 != 0
 }
 
 // install gives the caller a copy of fd, and returns its number there.
-func (c *call) install(fd int, closeOnExec bool) (number int, err error) {
+func (c *call) install(fd int, closeOnExec bool, flags uint32) (number int, err error) {
 	request := struct {
 		id                               uint64
 		flags, source, target, openFlags uint32
-	}{id: c.id, source: uint32(fd)}
+	}{id: c.id, flags: flags, source: uint32(fd)}
 	if closeOnExec {
 		request.openFlags = unix.O_CLOEXEC
 	}
-	defer c.holdHere()()
 	for {
 		if number, err = ioctl(c.Listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request)); err != unix.EINTR {
 			return number, err
@@ -32,32 +48,29 @@ func (c *call) install(fd int, closeOnExec bool) (number int, err error) {
 	}
 }
 
-// holdHere keeps the caller on this processor until release, and this worker until roam. To
-// take a descriptor the caller must wake and then wake us, and the kernel would rouse an idle
-// processor for each, which takes longer than all the rest of an open. The caller runs none of
-// its own code meanwhile, so it cannot pass the restriction on.
-func (c *call) holdHere() (release func()) {
-	var current uint32
-	var allowed, here unix.CPUSet
-	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&current)), 0, 0)
-	here.Set(int(current))
-	if unix.SchedGetaffinity(c.tid(), &allowed) != nil || !allowed.IsSet(int(current)) || unix.SchedSetaffinity(c.tid(), &here) != nil {
-		return func() {}
-	}
-	if !c.held {
-		runtime.LockOSThread()
-		_ = unix.SchedGetaffinity(0, &c.processors)
-		_ = unix.SchedSetaffinity(0, &here)
-		c.held = true
-	}
-	return func() { _ = unix.SchedSetaffinity(c.tid(), &allowed) }
+// installAndAnswer saves the caller a wake-up.
+func (c *call) installAndAnswer(fd int, closeOnExec bool) (int, error) {
+	// Interrupted here, the kernel would answer the call with 0 and no descriptor.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	all, before := unix.Sigset_t{}, unix.Sigset_t{}
+	all.Val[0] = ^all.Val[0]
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &before)
+	defer unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil) //nolint:errcheck // it was the mask a moment ago
+	return c.install(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND)
 }
 
-// roam lets this worker run on any processor again.
-func (c *call) roam() {
-	if c.held {
-		_ = unix.SchedSetaffinity(0, &c.processors)
-		runtime.UnlockOSThread()
-		c.held = false
+// hasRoom reports whether the caller can take another descriptor. The kernel asks that
+// before it creates or empties a file, and programs that run out try again.
+func (c *call) hasRoom() bool {
+	var limit unix.Rlimit
+	if unix.Prlimit(c.tid(), unix.RLIMIT_NOFILE, nil, &limit) != nil || c.field("FDSize") < int(limit.Cur) {
+		return true
 	}
+	for fd := int(limit.Cur) - 1; fd >= 0; fd-- {
+		if _, err := os.Lstat(descriptor{c.tid(), fd}.link()); err != nil {
+			return true
+		}
+	}
+	return false
 }

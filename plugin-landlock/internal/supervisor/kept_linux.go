@@ -43,7 +43,7 @@ func (c *call) newSocket() error {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	if err = unix.Fstat(fd, &stat); err == nil {
-		kept.there.fd, err = c.install(fd, c.arg(1)&unix.SOCK_CLOEXEC != 0)
+		kept.there.fd, err = c.installAndAnswer(fd, c.arg(1)&unix.SOCK_CLOEXEC != 0)
 	}
 	if err != nil {
 		unix.Close(fd)
@@ -56,8 +56,7 @@ func (c *call) newSocket() error {
 		k.sweeping = true
 		time.AfterFunc(sweepInterval, k.sweep)
 	}
-	c.value = kept.there.fd
-	return nil
+	return answered
 }
 
 // keptSocketAt copies the socket at the caller's fd. For one that we no longer

@@ -20,7 +20,7 @@ func (s *supervisor) mayName(path string) bool {
 // Dotted is the error for one that ends in "." or "..".
 func (c *call) entry(dir int, address uint64, dotted unix.Errno) (place, error) {
 	p, err := c.locate(dir, address, false)
-	if err == nil && p.dotted {
+	if err == nil && p.dots != "" {
 		return p, dotted
 	}
 	return p, err
@@ -64,8 +64,11 @@ func (c *call) create() error {
 }
 
 func (c *call) remove() error {
-	p, err := c.entry(c.arg(0), c.args[1], unix.EINVAL)
+	p, err := c.entry(c.arg(0), c.args[1], unix.EISDIR)
+	isDirectory := c.arg(2)&unix.AT_REMOVEDIR != 0
 	switch {
+	case err == unix.EISDIR && isDirectory:
+		return c.leave(map[string]error{".": unix.EINVAL, "..": unix.ENOTEMPTY, "/": unix.EBUSY}[p.dots])
 	case err != nil:
 		return c.leave(err)
 	case c.isShm(p.path):
@@ -78,7 +81,7 @@ func (c *call) remove() error {
 		return pass
 	}
 	return p.inParent(func(dir int) error {
-		if c.arg(2)&unix.AT_REMOVEDIR != 0 {
+		if isDirectory {
 			return c.removeDirectory(dir, p.name(), c.arg(2))
 		}
 		return unix.Unlinkat(dir, p.name(), c.arg(2))
@@ -109,7 +112,10 @@ func (c *call) rename() error {
 	c.naming.RLock()
 	defer c.naming.RUnlock()
 	return from.inParent(func(fromDir int) error {
-		return to.inParent(func(toDir int) error { return unix.Renameat2(fromDir, from.name(), toDir, to.name(), flags) })
+		return to.inParent(func(toDir int) error {
+			defer c.noteArrival(to.path)
+			return unix.Renameat2(fromDir, from.name(), toDir, to.name(), flags)
+		})
 	})
 }
 

@@ -94,6 +94,9 @@ func (c *call) performOpen(p place, flags int) error {
 	if flags&unix.O_CREAT != 0 && !c.mayName(p.path) {
 		flags &^= unix.O_CREAT
 	}
+	if flags&(unix.O_CREAT|unix.O_TRUNC) != 0 && !c.hasRoom() {
+		return unix.EMFILE
+	}
 	var mode uint32
 	if flags&unix.O_TMPFILE == unix.O_TMPFILE {
 		mode = c.masked(c.args[3], p.path)

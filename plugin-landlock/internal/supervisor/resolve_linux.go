@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"path"
 	"strconv"
 	"strings"
@@ -25,8 +26,8 @@ type place struct {
 	exists bool
 	// slash is "/" if the path ended in one or in a dot, and so must be a directory.
 	slash string
-	// dotted is set if the last component was "." or "..".
-	dotted bool
+	// dots is the last component if that was "." or "..", and "/" for the root.
+	dots string
 	// held is set if the path ended in a link such as /proc/self/fd/1. Path is
 	// then that link's text, which may name nothing, like "pipe:[7]".
 	held *descriptor
@@ -107,12 +108,15 @@ func (c *call) resolve(dir int, name string, follow bool) (place, error) {
 	}
 	trimmed := strings.TrimRight(name, "/")
 	last := trimmed[strings.LastIndexByte(trimmed, '/')+1:]
-	p := place{dotted: last == "" || last == "." || last == ".."}
-	if trimmed != name || p.dotted {
+	var p place
+	if last == "" || last == "." || last == ".." {
+		p.dots = cmp.Or(last, "/")
+	}
+	if trimmed != name || p.dots != "" {
 		p.slash = "/"
 	}
 
-	if !p.dotted && !strings.Contains(name, "../") { // most paths cross no link, and take one look
+	if p.dots == "" && !strings.Contains(name, "../") { // most paths cross no link, and take one look
 		p.path = path.Join(base, name)
 		flags := unix.O_PATH | unix.O_NOFOLLOW
 		if follow {
@@ -139,6 +143,11 @@ func (c *call) walk(p place, at, rest string, follow bool) (place, error) {
 		name, rest, _ = strings.Cut(rest, "/")
 		rest = strings.TrimLeft(rest, "/")
 		next := path.Join(at, name)
+		if name == ".." {
+			if _, err := c.readlink(at + "/.."); err != unix.EINVAL {
+				return p, err // what came before is no directory
+			}
+		}
 		if name == "" || name == "." || name == ".." {
 			at = next
 			continue

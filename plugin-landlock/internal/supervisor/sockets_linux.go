@@ -148,7 +148,7 @@ func (c *call) datagramPair() error {
 	defer unix.Close(pair[0])
 	defer unix.Close(pair[1])
 	for i, fd := range pair {
-		number, err := c.install(fd, c.arg(1)&unix.SOCK_CLOEXEC != 0)
+		number, err := c.install(fd, c.arg(1)&unix.SOCK_CLOEXEC != 0, 0)
 		if err != nil {
 			return err
 		}

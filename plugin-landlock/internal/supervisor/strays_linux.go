@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,8 +23,8 @@ type strays struct {
 	began   time.Time
 	// due is the time of the next look, since began.
 	due atomic.Int64
-	// removed holds the ids of the directories that the sandbox has removed.
-	removed sync.Map
+	// moved holds, by id, the paths to which the sandbox has moved directories: "" if it removed one.
+	moved sync.Map
 }
 
 func (s *supervisor) scheduleLook() {
@@ -32,16 +33,21 @@ func (s *supervisor) scheduleLook() {
 
 func (s *supervisor) hasStrays() bool {
 	t := &s.strays
-	if !t.found.Load() && int64(time.Since(t.began)) >= t.due.Load() && t.looking.TryLock() {
-		defer t.looking.Unlock()
-		for _, dir := range s.Tree.Movable {
-			if _, removed := t.removed.Load(dir.ID); !removed && !isAt(dir.Path, dir.ID) {
-				t.found.Store(true)
-				break
-			}
-		}
-		s.scheduleLook()
+	overdue := time.Since(t.began) - time.Duration(t.due.Load())
+	if t.found.Load() || overdue < 0 {
+		return t.found.Load()
 	}
+	if !t.looking.TryLock() {
+		return overdue > stallCheck // that look may be stuck, or have only just begun
+	}
+	defer t.looking.Unlock()
+	t.found.Store(t.found.Load() || slices.ContainsFunc(s.Tree.Movable, func(dir ruleset.Directory) bool {
+		if path, moved := t.moved.Load(dir.ID); moved {
+			dir.Path = path.(string)
+		}
+		return dir.Path != "" && !isAt(dir.Path, dir.ID)
+	}))
+	s.scheduleLook()
 	return t.found.Load()
 }
 
@@ -55,6 +61,14 @@ func isAt(path string, id ruleset.FileID) bool {
 	return unix.Fstat(fd, &stat) == nil && ruleset.IDOf(&stat) == id
 }
 
+// noteArrival notes a directory with a rule at path, where the sandbox may put anything.
+func (s *supervisor) noteArrival(path string) {
+	var stat unix.Stat_t
+	if unix.Lstat(path, &stat) == nil && s.Tree.Ruled[ruleset.IDOf(&stat)] != 0 {
+		s.strays.moved.Store(ruleset.IDOf(&stat), path)
+	}
+}
+
 // removeDirectory notes a directory with a rule that is gone for good, and so no stray.
 func (s *supervisor) removeDirectory(parent int, name string, flags int) error {
 	var stat unix.Stat_t
@@ -62,10 +76,13 @@ func (s *supervisor) removeDirectory(parent int, name string, flags int) error {
 		defer unix.Close(fd)
 		if unix.Fstat(fd, &stat) == nil && s.Tree.Ruled[ruleset.IDOf(&stat)] != 0 {
 			id := ruleset.IDOf(&stat)
-			s.strays.removed.Store(id, true) // beforehand, or a look might fall in between
+			before, known := s.strays.moved.Swap(id, "") // beforehand, or a look might fall in between
 			defer func() {
-				if unix.Fstat(fd, &stat) != nil || stat.Nlink != 0 {
-					s.strays.removed.Delete(id)
+				if unix.Fstat(fd, &stat) == nil && stat.Nlink == 0 {
+					return
+				}
+				if s.strays.moved.Delete(id); known && before != "" {
+					s.strays.moved.Store(id, before)
 				}
 			}()
 		}

@@ -46,6 +46,8 @@ const (
 type supervisor struct {
 	Sandbox
 	pid int
+	// processors are those that the sandbox was started on.
+	processors unix.CPUSet
 	workers
 
 	entries   procEntries
@@ -77,6 +79,7 @@ func Run(sandbox Sandbox) (int, error) {
 	_ = unix.IoctlSetInt(sandbox.Listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	s := &supervisor{Sandbox: sandbox, pid: os.Getpid(), strays: strays{began: time.Now()}}
 	s.scheduleLook()
+	_ = unix.SchedGetaffinity(0, &s.processors)
 	prepareProcess()
 	limitDescriptors(spareDescriptors)
 	defer func() {

@@ -66,14 +66,13 @@ func (c *call) newNotifier() error {
 		return err
 	}
 	there := descriptor{pid: c.process()}
-	if there.fd, err = c.install(fd, c.arg(0)&unix.IN_CLOEXEC != 0); err != nil {
+	if there.fd, err = c.installAndAnswer(fd, c.arg(0)&unix.IN_CLOEXEC != 0); err != nil {
 		unix.Close(fd)
 		return err
 	}
 	k.drop(func(n keptNotifier) bool { return n.there == there })
 	k.all = append(k.all, keptNotifier{fd, there})
-	c.value = there.fd
-	return nil
+	return answered
 }
 
 func (k *keptNotifiers) drop(gone func(keptNotifier) bool) {
