@@ -10,10 +10,10 @@ import (
 // more than reading it. Each still tells the truth of the moment, and fails once its
 // thread is gone.
 type procEntries struct {
-	mutex sync.Mutex
 	slots [32]struct {
-		of descriptor
-		fd int
+		mutex sync.Mutex
+		of    descriptor
+		fd    int
 	}
 }
 
@@ -53,9 +53,9 @@ func (e *procEntries) hasOneThread(tid int) bool {
 }
 
 func (e *procEntries) read(key descriptor, open func() (int, error), read func(fd int) (string, error)) (string, error) {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	slot := &e.slots[uint(5*key.pid+key.fd)%uint(len(e.slots))]
+	slot := &e.slots[uint(9*key.pid+key.fd)%uint(len(e.slots))]
+	slot.mutex.Lock()
+	defer slot.mutex.Unlock()
 	if slot.of == key {
 		if text, err := read(slot.fd); err == nil {
 			return text, nil

@@ -63,6 +63,13 @@ func (c *call) field(name string) int { return number(c.loadStatus(), name, 10) 
 func (c *call) process() int          { return c.field("Tgid") }
 func (c *call) umask() uint32         { return uint32(number(c.loadStatus(), "Umask", 8)) & 0o777 }
 
+func (c *call) hasOneThread() bool {
+	if c.status != "" {
+		return c.field("Threads") == 1
+	}
+	return c.entries.hasOneThread(c.tid())
+}
+
 // isThreadOf asks by sending no signal.
 func isThreadOf(pid, tid int) bool { return unix.Tgkill(pid, tid, 0) == nil }
 
@@ -77,7 +84,7 @@ func onProc(fd int) bool {
 // who opens: we may read our own memory. The file is open first, so that its pid
 // cannot come to mean another process after the check.
 func (c *call) checkProcFile(fd int, path string, flags int) error {
-	if !onProc(fd) {
+	if flags&exclusive == exclusive || !onProc(fd) { // nothing can be created there
 		return nil
 	}
 	if !policy.Contains(plan.Proc, path) || flags&unix.O_ACCMODE != unix.O_RDONLY {

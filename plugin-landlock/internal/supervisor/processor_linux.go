@@ -16,7 +16,7 @@ import (
 // processors have been chosen since the start.
 func (c *call) holdHere() (release func(), held bool) {
 	var allowed, here unix.CPUSet
-	if !c.entries.hasOneThread(c.tid()) || unix.SchedGetaffinity(c.tid(), &allowed) != nil || allowed != c.processors {
+	if !c.hasOneThread() || unix.SchedGetaffinity(c.tid(), &allowed) != nil || allowed != c.processors {
 		return nil, false
 	}
 	var current uint32
