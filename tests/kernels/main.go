@@ -106,7 +106,9 @@ func (k kernel) boot(ctx context.Context, initramfs string) error {
 		return err
 	}
 	qemu := exec.CommandContext(ctx, "qemu-system-x86_64",
-		"-accel", "tcg", "-smp", "2", "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
+		// With a thread for each processor, one can run code that the kernel has just patched away, and crash.
+		"-accel", "tcg,thread=single", "-smp", "2", "-m", "1536",
+		"-nic", "none", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
 		"-kernel", image, "-initrd", initramfs,
 		"-append", fmt.Sprintf("console=ttyS0 loglevel=2 panic=-1 mitigations=off no_timer_check %s=%d", abiVariable, k.abi))
 	qemu.Stderr = os.Stderr
