@@ -199,7 +199,8 @@ func TestOneUserIsStoppedAndAnotherCarriesOn(t *testing.T) {
 func TestHelpersAreNoVictims(t *testing.T) {
 	eachBackend(t, func(t *testing.T, backend string) {
 		s := newSite(t, harness.Ordinary(), backend, "/shell")
-		result := s.Finish(s.shell("alice", "small", "--", "sh", "-c", `exec dd if=/dev/zero of=$TMPDIR/fill bs=65536 count=2000`))
+		const afterTheFork = `until grep -q /helpers /proc/$PPID/cgroup; do :; done; ` // for which the guest joins the commands
+		result := s.Finish(s.shell("alice", "small", "--", "sh", "-c", afterTheFork+`exec dd if=/dev/zero of=$TMPDIR/fill bs=65536 count=2000`))
 		result.Expect(137, "hit its memory limit").Lacks("has ended")
 	})
 }
