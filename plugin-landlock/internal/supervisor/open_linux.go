@@ -67,13 +67,13 @@ func (c *call) openPlace(p place, flags int) error {
 		return unix.ENOENT
 	case p.exists && flags&exclusive == exclusive:
 		return unix.EEXIST
+	case c.kernelDecides(flags) && c.Tree.Covers(p.path, need):
+		return pass
 	case c.access(p.path) < need:
 		if err := c.openTerminal(p.path, flags); err != pass {
 			return err
 		}
 		return c.refuseAt(operation, p)
-	case c.kernelDecides(flags) && c.Tree.Covers(p.path, need):
-		return pass
 	case creates && !c.mayName(p.path):
 		return c.refuseAt(operation, p)
 	case p.path == controllingTerminal:
