@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/core/internal/resolve"
 	"github.com/cordon/cordon/core/internal/rundir"
 	"github.com/cordon/cordon/core/internal/stack"
+	"github.com/cordon/cordon/internal/fds"
 )
 
 const (
@@ -108,7 +109,7 @@ func (s *Sandbox) startLauncher(chosen stack.Launch, canary string, dir *rundir.
 	} else if err := s.launch.limits.start(l.cmd); err != nil {
 		s.guest.Close()
 		if _, notStarted := errors.AsType[*os.PathError](err); notStarted {
-			return &launchError{s.backend, err.Error()}
+			return &launchError{s.backend, fds.StartError(err).Error()}
 		}
 		return err
 	}

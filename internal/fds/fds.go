@@ -3,6 +3,7 @@
 package fds
 
 import (
+	"errors"
 	"os"
 	"strconv"
 	"syscall"
@@ -19,6 +20,15 @@ func KeepFromChildren(first int) {
 			syscall.CloseOnExec(fd)
 		}
 	}
+}
+
+// StartError gives the cause of a failed start of a process. Go moves the child's
+// descriptors above the highest one, which gives EBADF where that is past the limit.
+func StartError(err error) error {
+	if errors.Is(err, syscall.EBADF) {
+		return syscall.EMFILE
+	}
+	return err
 }
 
 // Inherited reports whether fd is open and came from the parent. It can tell only

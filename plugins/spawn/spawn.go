@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/cordon/cordon/internal/fds"
 	"github.com/cordon/cordon/sdk/role"
 )
 
@@ -64,7 +65,7 @@ func (p *Process) start(executable string, argv, env []string) (err error) {
 	p.PID, err = syscall.ForkExec(executable, argv, &syscall.ProcAttr{
 		Dir: "/", Env: env, Files: []uintptr{stdin.Fd(), stdout.Fd(), stderr.Fd()}, Sys: diesWithParent(),
 	})
-	return err
+	return fds.StartError(err)
 }
 
 func (p *Process) reap() {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/core/internal/rundir/janitor"
+	"github.com/cordon/cordon/internal/fds"
 )
 
 // Private makes dir if need be, and refuses one that others could enter or own.
@@ -103,7 +104,7 @@ func Open(path, executable string) (*Dir, error) {
 // removed before the host and all its sandboxes are gone.
 func (d *Dir) Lifeline() (*os.File, error) {
 	if err := d.hired(); err != nil {
-		return nil, fmt.Errorf("cannot start the janitor: %w", err)
+		return nil, fmt.Errorf("cannot start the janitor: %w", fds.StartError(err))
 	}
 	return d.lifeline, nil
 }
