@@ -73,6 +73,7 @@ func TestAStrayedDirectoryCannotBeReadWhereOnlyWritingIsSplit(t *testing.T) {
 			}()
 		},
 		inside: func(t *testing.T) {
+			equal(t, "before the move", string(get(os.ReadFile("work/staged/file"))), "work/staged/file")
 			must(write("work/started", ""))
 			eventually(t, "the host has moved it", func() bool { return errorOf(os.Lstat("closed/staged")) == nil })
 			time.Sleep(50 * time.Millisecond)
