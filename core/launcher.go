@@ -6,7 +6,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/cordon/cordon/core/config"
 	"github.com/cordon/cordon/core/internal/guest/wire"
 	"github.com/cordon/cordon/core/internal/standby"
 	"github.com/cordon/cordon/internal/excerpt"
@@ -58,7 +57,7 @@ func (h *Host) startEarly(l *launch) *earlyLauncher {
 	if l.spec.User != "" {
 		needs = policy.Features{policy.HideProcesses}
 	}
-	limited := slices.ContainsFunc(l.layers, func(layer config.Layer) bool { return layer.Limits != config.Limits{} })
+	limited := slices.ContainsFunc(l.layers, setsLimits)
 	if limited || !h.backends.LaunchesItself(h.backendName(l), needs) { // a limited one is started in its cgroup
 		return nil
 	}

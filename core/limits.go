@@ -27,8 +27,6 @@ type limits struct {
 	host    *Host
 	id      string
 	written map[cgroup.Limit]config.Item
-	// merged holds the last value of each, as it was written.
-	merged config.Limits
 	// origin is where the last of them was written.
 	origin config.Origin
 
@@ -43,7 +41,7 @@ type limits struct {
 func (h *Host) parseLimits(l *launch) (*limits, error) {
 	lim := &limits{host: h, id: l.id}
 	for _, layer := range l.layers {
-		if layer.Limits == (config.Limits{}) {
+		if !setsLimits(layer) {
 			continue
 		}
 		if err := lim.add(layer); err != nil {
@@ -56,6 +54,13 @@ func (h *Host) parseLimits(l *launch) (*limits, error) {
 	return lim, lockCgroups(l.resolved)
 }
 
+func setsLimits(layer config.Layer) bool { return layer.Limits != config.Limits{} }
+
+// asWritten gives the last value of each limit.
+func (lim *limits) asWritten() config.Limits {
+	return config.Limits{Memory: lim.written[cgroup.Memory].Value, Processes: lim.Processes, CPUs: lim.CPUs}
+}
+
 func (lim *limits) add(layer config.Layer) (err error) {
 	if lim.origin = layer.Origin("limits"); lim.written == nil {
 		lim.written = map[cgroup.Limit]config.Item{}
@@ -65,7 +70,6 @@ func (lim *limits) add(layer config.Layer) (err error) {
 		return lim.written[name].Origin
 	}
 	if size := layer.Limits.Memory; size != "" {
-		lim.merged.Memory = size
 		at := note(cgroup.Memory, size)
 		if lim.Memory, err = cgroup.ParseSize(size); err == nil && lim.Memory < cgroup.MinMemory {
 			err = fmt.Errorf("it is less than %dMiB, in which little would start", cgroup.MinMemory>>20)
@@ -75,14 +79,14 @@ func (lim *limits) add(layer config.Layer) (err error) {
 		}
 	}
 	if count := layer.Limits.Processes; count != 0 {
-		lim.Processes, lim.merged.Processes = count, count
+		lim.Processes = count
 		if at := note(cgroup.Processes, fmt.Sprint(count)); count < cgroup.MinProcesses || count > cgroup.MaxProcesses {
 			return at.Errorf("cannot limit processes to %d", count).
 				Fix("write a number from %d to %d, such as 512; threads count too", cgroup.MinProcesses, cgroup.MaxProcesses)
 		}
 	}
 	if cpus := layer.Limits.CPUs; cpus != 0 {
-		lim.CPUs, lim.merged.CPUs = cpus, cpus
+		lim.CPUs = cpus
 		if at, inRange := note(cgroup.CPUs, fmt.Sprint(cpus)), cpus >= cgroup.MinCPUs && cpus <= cgroup.MaxCPUs; !inRange {
 			return at.Errorf("cannot limit cpus to %v", cpus).Fix("write a number from %v to %d, such as 0.5 or 2", cgroup.MinCPUs, cgroup.MaxCPUs)
 		}

@@ -96,7 +96,7 @@ func (l *launch) plan() *Plan {
 	plan := &Plan{
 		User: l.place.User, Profile: l.place.Profile, Home: r.Home, Dir: r.Dir, Exchange: r.Exchange,
 		Policies: l.profile.policies, Digest: l.digest(), Command: r.Command,
-		Sockets: r.Policy.Sockets, HideProcesses: r.Policy.HideProcesses, Network: "off", Limits: l.limits.merged,
+		Sockets: r.Policy.Sockets, HideProcesses: r.Policy.HideProcesses, Network: "off", Limits: l.limits.asWritten(),
 	}
 	for _, rule := range r.Policy.Paths {
 		plan.Paths = append(plan.Paths, PlannedPath{rule.Path, rule.Access, rule.Kind, r.Source(rule.Path).Origin})

@@ -2,6 +2,7 @@ package bwrap
 
 import (
 	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,7 +18,8 @@ import (
 // square. Where there are many, it mounts one directory above them on pid1.Stage, and the
 // first process mounts each from there. The sandbox gets the same view either way.
 
-// crowd is how many mounts in one directory of the root are worth that extra step.
+// crowd is how many mounts are too many for bubblewrap: beneath one directory of the root, or
+// inside grants, where an inner backend can hold them instead.
 const crowd = 48
 
 // markCrowds sets late on places, which are in tree order, and returns the operations
@@ -32,18 +34,14 @@ func markCrowds(places []place, bubblewrap string) (staging []string) {
 			groups[top] = append(groups[top], p)
 		}
 	}
-	var needed []string
-	for _, group := range groups {
-		if len(group) <= crowd {
-			continue
-		}
-		if needed == nil {
-			if needed = mappedFiles(); !firstProcessCanMount(bubblewrap) {
-				return nil
-			}
-		}
+	maps.DeleteFunc(groups, func(_ string, group []*place) bool { return len(group) <= crowd })
+	if len(groups) == 0 || !firstProcessCanMount(bubblewrap) {
+		return nil
+	}
+	needed := mappedFiles()
+	for _, top := range slices.Sorted(maps.Keys(groups)) {
 		var above string
-		for _, p := range group {
+		for _, p := range groups[top] {
 			if p.late = !slices.ContainsFunc(needed, func(file string) bool { return policy.Contains(p.Path, file) }); p.late && p.content == hostPath {
 				above = commonDirectory(cmp.Or(above, p.Path), p.Path)
 			}
@@ -79,7 +77,6 @@ func firstProcessCanMount(bubblewrap string) bool {
 	if info, err := os.Stat(bubblewrap); err != nil || info.Mode()&os.ModeSetuid != 0 {
 		return false
 	}
-	restricted, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 	_, noProfile := os.Lstat("/etc/apparmor.d/bwrap-userns-restrict")
-	return unix.MountSetattr(-1, "", 0, &unix.MountAttr{}) != unix.ENOSYS && !strings.HasPrefix(string(restricted), "1") && noProfile != nil
+	return unix.MountSetattr(-1, "", 0, &unix.MountAttr{}) != unix.ENOSYS && !appArmorRestricts("/") && noProfile != nil
 }

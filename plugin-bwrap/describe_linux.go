@@ -104,13 +104,18 @@ func try(ctx context.Context, binary string) (summary string, blocked *obstacle)
 	return version, nil
 }
 
+func reads(root, path, value string) bool {
+	content, err := os.ReadFile(filepath.Join(root, path))
+	return err == nil && strings.TrimSpace(string(content)) == value
+}
+
+func appArmorRestricts(root string) bool {
+	return reads(root, "proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1")
+}
+
 // diagnose explains a failed start from the state of the host at root. The same
 // few messages have several causes, so the message alone decides nothing.
 func diagnose(root, output string) *obstacle {
-	reads := func(path, value string) bool {
-		content, err := os.ReadFile(filepath.Join(root, path))
-		return err == nil && strings.TrimSpace(string(content)) == value
-	}
 	exists := func(path string) bool {
 		_, err := os.Lstat(filepath.Join(root, path))
 		return err == nil
@@ -124,11 +129,11 @@ func diagnose(root, output string) *obstacle {
 			`use backend = "landlock", which needs neither, or start the container with ` +
 				"--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined",
 		}
-	case reads("proc/sys/user/max_user_namespaces", "0"):
+	case reads(root, "proc/sys/user/max_user_namespaces", "0"):
 		return &obstacle{"user namespaces are switched off" + said, "as root, run: sysctl user.max_user_namespaces=16384"}
-	case reads("proc/sys/kernel/unprivileged_userns_clone", "0"):
+	case reads(root, "proc/sys/kernel/unprivileged_userns_clone", "0"):
 		return &obstacle{"user namespaces are switched off for ordinary users" + said, "as root, run: sysctl kernel.unprivileged_userns_clone=1"}
-	case reads("proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"):
+	case appArmorRestricts(root):
 		return &obstacle{
 			"AppArmor keeps bubblewrap from using user namespaces" + said,
 			"as root, copy cordon-bwrap from /usr/share/cordon/apparmor (or Cordon's packaging/apparmor) to /etc/apparmor.d/ and run: apparmor_parser -r /etc/apparmor.d/cordon-bwrap",

@@ -77,8 +77,10 @@ func (c Cover) mount() error {
 	const readOnly = syscall.MS_REMOUNT | syscall.MS_BIND | syscall.MS_RDONLY | syscall.MS_NOSUID | syscall.MS_NOEXEC
 	kind, path, _ := strings.Cut(string(c), ":")
 	switch Cover(kind + ":") {
-	case BindRead, BindWrite:
-		return bindStaged(path, kind+":" == string(BindRead))
+	case BindRead:
+		return bindStaged(path, true)
+	case BindWrite:
+		return bindStaged(path, false)
 	case Close:
 		return syscall.Mount("tmpfs", path, "tmpfs", syscall.MS_RDONLY|syscall.MS_NOSUID|syscall.MS_NODEV, "mode=0111")
 	case KeepLink:

@@ -16,9 +16,11 @@ func (c *call) explainExec() error {
 	}
 	p, err := c.locate(dir, address, true)
 	switch {
-	case err != nil || p.held != nil || p.kind() == 0:
+	case err != nil || !p.exists || p.held != nil:
 	case c.access(p.path) == policy.Closed:
-		c.report(refusal.Refusal{Operation: refusal.Execute, Target: p.path})
+		if p.kind() != 0 { // else it leads through a file
+			c.report(refusal.Refusal{Operation: refusal.Execute, Target: p.path})
+		}
 	case !c.Tree.Executes(p.path) && p.kind() == unix.S_IFREG && unix.Access(p.path, unix.X_OK) == nil:
 		note := c.newProgramNote(p.path)
 		c.report(refusal.Refusal{Operation: refusal.Execute, Target: p.path, Note: note})

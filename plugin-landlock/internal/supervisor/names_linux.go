@@ -64,13 +64,15 @@ func (c *call) create() error {
 }
 
 func (c *call) remove() error {
-	p, err := c.entry(c.arg(0), c.args[1], unix.EISDIR)
+	p, err := c.locate(c.arg(0), c.args[1], false)
 	isDirectory := c.arg(2)&unix.AT_REMOVEDIR != 0
 	switch {
-	case err == unix.EISDIR && isDirectory:
-		return c.leave(map[string]error{".": unix.EINVAL, "..": unix.ENOTEMPTY, "/": unix.EBUSY}[p.dots])
 	case err != nil:
 		return c.leave(err)
+	case p.dots != "" && isDirectory:
+		return c.leave(map[string]error{".": unix.EINVAL, "..": unix.ENOTEMPTY, "/": unix.EBUSY}[p.dots])
+	case p.dots != "":
+		return c.leave(unix.EISDIR)
 	case c.isShm(p.path):
 		return c.shm.remove(p.path)
 	case !p.exists:

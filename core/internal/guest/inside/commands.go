@@ -65,14 +65,15 @@ func candidates(cmd wire.Command) []string {
 	if name == "" || bytes.ContainsRune([]byte(name), '/') {
 		return []string{name}
 	}
-	search := []byte("/usr/bin:/bin")
+	const prefix = "PATH="
+	search := "/usr/bin:/bin"
 	for _, variable := range cmd.Env {
-		if value, ok := bytes.CutPrefix([]byte(variable), []byte("PATH=")); ok {
-			search = value
+		if len(variable) >= len(prefix) && variable[:len(prefix)] == prefix {
+			search = variable[len(prefix):]
 		}
 	}
 	var paths []string
-	for entry := range bytes.SplitSeq(search, []byte(":")) {
+	for entry := range bytes.SplitSeq([]byte(search), []byte(":")) {
 		dir := string(entry)
 		if dir == "" || dir[0] != '/' {
 			dir = cmd.Dir + "/" + dir

@@ -41,11 +41,15 @@ func (c Command) Message() Message {
 func (m Message) Command() (Command, error) {
 	const fixed = 3
 	end := fixed + int(m.Value)
-	if m.Value == 0 || len(m.Text) < end || len(bytes.Fields([]byte(m.Text[2]))) != len(m.Files) {
+	if m.Value == 0 || len(m.Text) < end {
+		return Command{}, ErrMalformed
+	}
+	numbers := bytes.Fields([]byte(m.Text[2]))
+	if len(numbers) != len(m.Files) {
 		return Command{}, ErrMalformed
 	}
 	c := Command{Dir: m.Text[0], Background: m.Text[1] == "true", Argv: m.Text[fixed:end], Env: m.Text[end:]}
-	for i, text := range bytes.Fields([]byte(m.Text[2])) {
+	for i, text := range numbers {
 		number, err := strconv.ParseUint(string(text), 10, 16)
 		if err != nil || int(number) < len(c.Files) {
 			return Command{}, ErrMalformed
